@@ -1,3 +1,5 @@
+import { once } from "node:events";
+import { connect } from "node:net";
 import { text } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
 import { describe, expect, onTestFinished, test } from "vitest";
@@ -17,6 +19,7 @@ const site = () =>
     if (pathname === "/to") response.writeHead(302, { Location: query.get("url") }).end();
     else if (pathname === "/bytes") response.end(Buffer.alloc(Number(query.get("n")), "x"));
     else if (pathname === "/cut") response.write("part", () => response.destroy());
+    else if (pathname === "/empty") response.writeHead(200, { "Content-Encoding": "gzip" }).end();
     else if (pathname === "/gzip")
       response.writeHead(200, { "Content-Encoding": "gzip" }).end(gzipSync("unpacked"));
     else
@@ -40,6 +43,26 @@ const HANDLER = `
       return Response.json({ count: ++count, method, size: body.length, tea: request.headers.get("x-tea") }, { status: 201, headers });
     },
   };`;
+
+const CARELESS_HANDLER = `
+  const seen = { cancelled: 0, aborted: 0 };
+  const routes = {
+    seen: () => Response.json(seen),
+    quiet({ signal }) {
+      signal.addEventListener("abort", () => seen.aborted++);
+      return new Response(new ReadableStream({ start: (to) => to.enqueue("hi"), cancel: () => seen.cancelled++ }));
+    },
+    endless: () => new Response(new ReadableStream({ start: (to) => to.enqueue("hi") })),
+    proxy: () => fetch(process.argv[2] + "/gzip"),
+    length: () => new Response("héllo", { headers: { "content-length": "5" } }),
+    longer: () => new Response(ReadableStream.from(["too long"]), { headers: { "content-length": "3" } }),
+    numbers: () => new Response(ReadableStream.from([1, 2])),
+    late(request) {
+      setTimeout(async () => { seen.late = await request.text().catch(({ name }) => name) });
+      return new Response();
+    },
+  };
+  export default { fetch: (request) => routes[new URL(request.url).pathname.slice(1)](request) };`;
 
 for (const runtime of runtimes()) {
   describe.skipIf(!runtime.executable)(`a script on ${runtime.name}`, () => {
@@ -78,11 +101,11 @@ for (const runtime of runtimes()) {
         const followed = await fetch(base + "/to?url=/end");
         console.log(followed.redirected, followed.url === base + "/end", (await fetch(base + "#part")).redirected);
         console.log((await fetch(base + "/to?url=/end", { redirect: "manual" })).status);
-        console.log(await (await fetch(base + "/gzip")).text());
+        console.log(await (await fetch(base + "/gzip")).text(), (await (await fetch(base + "/empty")).text()).length);
         await fetch(base + "/cut").then((reply) => reply.text()).catch(({ name }) => console.log(name));
         await fetch(base + "/never", { signal: AbortSignal.timeout(20) }).catch(({ name }) => console.log(name));`;
       expect((await runScript(code, [server.url], only(server))).stdout).toBe(
-        "true true false\n302\nunpacked\nTypeError\nTimeoutError\n",
+        "true true false\n302\nunpacked 0\nTypeError\nTimeoutError\n",
       );
     });
 
@@ -104,14 +127,57 @@ for (const runtime of runtimes()) {
       expect(stdout + stderr).toBe("40000000 3 true\n300\n");
     });
 
-    test("serves requests side by side, keeps its state, and outlives a failed request", async () => {
+    async function serving(code, upstream) {
       const port = await fixedPort();
       const stop = new AbortController();
-      const Network = { Ports: [{ Name: "http", Static: port, HostNetwork: "127.0.0.1" }] };
-      const running = runScript(HANDLER, [], { task: { Network } }, stop.signal);
+      const Ports = [{ Name: "http", Static: port, HostNetwork: "127.0.0.1" }];
+      const Network = { ...(upstream && only(upstream).task.Network), Ports };
+      const running = runScript(
+        code,
+        upstream ? [upstream.url] : [],
+        { task: { Network } },
+        stop.signal,
+      );
       onTestFinished(() => stop.abort(STOPPED));
       const call = (path, init) => fetch(`http://127.0.0.1:${port}${path}`, init);
       await expect.poll(async () => (await call("/nothing")).status).toBe(500);
+      const open = async (path) => {
+        const socket = connect(port, "127.0.0.1");
+        onTestFinished(() => void socket.destroy());
+        socket.write(`GET ${path} HTTP/1.1\r\nHost: a\r\n\r\n`);
+        const [head] = await once(socket, "data");
+        return { socket, status: Number(String(head).split(" ")[1]) };
+      };
+      return { call, open, stop, running, seen: async () => (await call("/seen")).json() };
+    }
+
+    test("frees the connection of a client that leaves a quiet stream, and tells the handler", async () => {
+      const { open, seen } = await serving(CARELESS_HANDLER);
+      for (let n = 0; n < 300; n++) (await open("/quiet")).socket.destroy();
+      await expect.poll(seen).toEqual({ cancelled: 300, aborted: 300 });
+    });
+
+    test("answers 503 while all its connections are in use", async () => {
+      const { call, open } = await serving(CARELESS_HANDLER);
+      const clients = [];
+      for (let n = 0; n < 256; n++) clients.push(await open("/endless"));
+      expect(clients.map(({ status }) => status)).toEqual([...Array(255).fill(200), 503]);
+      clients[0].socket.destroy();
+      await expect.poll(async () => (await call("/seen")).status).toBe(200);
+    });
+
+    test("sends a body that agrees with its headers, or fails", async () => {
+      const { call, seen } = await serving(CARELESS_HANDLER, await site());
+      expect(await (await call("/proxy")).text()).toBe("unpacked");
+      expect(await (await call("/length")).text()).toBe("héllo");
+      expect((await call("/longer")).status).toBe(500);
+      expect((await call("/numbers")).status).toBe(500);
+      await call("/late", { method: "POST", body: "lost" });
+      await expect.poll(seen).toMatchObject({ late: "TypeError" });
+    });
+
+    test("serves requests side by side, keeps its state, and outlives a failed request", async () => {
+      const { call, stop, running } = await serving(HANDLER);
 
       const posted = await call("/", {
         method: "POST",

@@ -79,15 +79,17 @@ export interface ItemMeta {
   method?: string;
   target?: string;
   headers?: HeaderList;
+  /** The body no longer has the Content-Encoding and Content-Length that `headers` name. */
+  isDecompressed?: boolean;
   local?: Destination;
   remote?: Destination;
   addresses?: string[];
 }
 
-/** A condition that holds once `op` on the channel would not block. */
+/** A condition that holds once `op` on the channel would not block, or for `hangUp` once its peer has gone. */
 export interface Wait {
   handle: number;
-  op: "take" | "put";
+  op: "take" | "put" | "hangUp";
 }
 
 export type HostCall =

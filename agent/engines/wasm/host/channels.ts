@@ -18,6 +18,8 @@ const CHANNELS_MAX = 256;
 /** Without a reason, each abort would create an error, which is slow. */
 const CLOSED = new Error("the connection is closed");
 
+export const OVER_LIMIT = new Error("the task has too many connections or request bodies open");
+
 export interface Item {
   meta?: ItemMeta;
   bytes?: Uint8Array;
@@ -29,6 +31,8 @@ export interface Channel {
   items: AsyncGenerator<Item>;
   /** Resolves when the channel can take the next item. */
   put?(item: Item, isLast: boolean): Promise<void>;
+  /** Aborts when the peer has gone. */
+  hangUp?: AbortSignal;
 }
 
 /** Creates a channel, which releases its resources when the signal aborts. */
@@ -69,12 +73,10 @@ export class Channels {
       heldBytes,
     );
     if (this.#isClosed || this.#entries.size >= CHANNELS_MAX || allBytes > REQUEST_BODY_BYTES_MAX) {
-      closing.abort(CLOSED);
-      return {
-        problem: "limit",
-        message: "the task has too many connections or request bodies open",
-      };
+      closing.abort(OVER_LIMIT);
+      return { problem: "limit", message: OVER_LIMIT.message };
     }
+    entry.channel.hangUp?.addEventListener("abort", () => this.#onChange());
     this.#entries.set(++this.#lastHandle, entry);
     this.#canTake(entry);
     return { handle: this.#lastHandle };
@@ -129,7 +131,9 @@ export class Channels {
     for (;;) {
       const ready = waits.map(({ handle, op }) => {
         const entry = this.#entries.get(handle);
-        return !entry || (op === "take" ? this.#canTake(entry) : !entry.isPutting);
+        if (!entry) return true;
+        if (op === "hangUp") return entry.channel.hangUp?.aborted === true;
+        return op === "take" ? this.#canTake(entry) : !entry.isPutting;
       });
       if (isOver || ready.includes(true)) {
         alarm.clear();

@@ -1,13 +1,14 @@
 import { STATUS_CODES } from "node:http";
 import { pipeline, Readable, type Transform } from "node:stream";
-import { createBrotliDecompress, createGunzip, createInflate } from "node:zlib";
+import { createBrotliDecompress, createGunzip, createInflate, type Zlib } from "node:zlib";
+import { codeOf } from "../../../../core/base/errors.ts";
 import { DEFAULT_STALL_MS, type Headers, type Request } from "../../../../core/remote/http.ts";
 import { follow } from "../../../../core/remote/web.ts";
 import type { Gate } from "../../../egress/gate.ts";
 import type { HeaderList, HttpRequest } from "../runner-protocol.ts";
 import { type Item, itemsOf } from "./channels.ts";
 
-const DECOMPRESSORS = new Map<string, () => Transform>([
+const DECOMPRESSORS = new Map<string, () => Transform & Zlib>([
   ["gzip", createGunzip],
   ["deflate", createInflate],
   ["br", createBrotliDecompress],
@@ -67,13 +68,16 @@ export async function* requestHttp(
     rawHeaders,
     url: { href: target },
   } = reply;
-  yield {
-    meta: { status, statusText: STATUS_CODES[status], target, headers: endToEnd(rawHeaders) },
-  };
   const encoding = reply.headers["content-encoding"]?.toLowerCase() ?? "";
   const decompressor = decompresses ? DECOMPRESSORS.get(encoding)?.() : undefined;
-  // The pipeline's errors reach the reader of its last stream.
-  yield* itemsOf(
-    decompressor ? pipeline(Readable.from(reply.body), decompressor, () => {}) : reply.body,
-  );
+  const head = { status, statusText: STATUS_CODES[status], target, headers: endToEnd(rawHeaders) };
+  yield { meta: { ...head, isDecompressed: decompressor !== undefined } };
+  if (!decompressor) return yield* itemsOf(reply.body);
+  try {
+    // The pipeline's errors reach the reader of its last stream.
+    yield* itemsOf(pipeline(Readable.from(reply.body), decompressor, () => {}));
+  } catch (error) {
+    // Some servers name an encoding for an empty body too.
+    if (decompressor.bytesWritten > 0 || codeOf(error) !== "Z_BUF_ERROR") throw error;
+  }
 }

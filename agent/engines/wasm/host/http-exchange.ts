@@ -5,7 +5,7 @@ import { type Clock, withDeadline } from "../../../../core/platform/clock.ts";
 import { abortable } from "../../../../core/platform/promises.ts";
 import { DEFAULT_STALL_MS } from "../../../../core/remote/http.ts";
 import type { ItemMeta } from "../runner-protocol.ts";
-import type { Channel, Item } from "./channels.ts";
+import { type Channel, type Item, OVER_LIMIT } from "./channels.ts";
 import { endToEnd } from "./http-client.ts";
 
 /**
@@ -49,7 +49,8 @@ export function exchange(
   const gone = new AbortController();
   response.once("close", () => gone.abort(DISCONNECTED));
   signal.addEventListener("abort", () => {
-    if (!response.headersSent) refuse(response, 500, "The handler gave no complete response.");
+    if (signal.reason === OVER_LIMIT) refuse(response, 503, "Too many requests are in progress.");
+    else if (!response.headersSent) refuse(response, 500, "The handler gave no complete response.");
     else if (!response.writableEnded) response.destroy();
     if (rest) void discard(rest);
   });
@@ -81,13 +82,15 @@ export function exchange(
   let remainingBytes: number | undefined;
   return {
     items: body(),
+    hangUp: gone.signal,
     async put({ meta, bytes }, isLast) {
       gone.signal.throwIfAborted();
       onProgress();
       // The head is sent with the body, so a handler that fails before then still produces a 500.
       if (meta) remainingBytes = setHead(response, meta, request.method);
       if (remainingBytes !== undefined) remainingBytes -= bytes?.length ?? 0;
-      if (isLast && remainingBytes)
+      // The client would read extra bytes as the start of its next response.
+      if (remainingBytes && (isLast || remainingBytes < 0))
         throw new RangeError("the body's size is not its Content-Length");
       if (isLast) return void response.end(bytes);
       if (bytes && !response.write(bytes) && response.writableLength > BUFFER_BYTES)

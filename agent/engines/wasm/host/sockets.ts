@@ -35,7 +35,7 @@ export async function* lookUp(name: string, { gate, signal }: Sockets): AsyncGen
 }
 
 export function connect(remote: Destination, { gate, signal }: Sockets): Channel {
-  let connected: Required<Channel> | undefined;
+  let connected: Required<Omit<Channel, "hangUp">> | undefined;
   async function* items(): AsyncGenerator<Item> {
     gate.admitSocket(authorityOf(remote));
     const socket = await gate.connect(remote.host, remote.port, signal);
@@ -107,7 +107,7 @@ function admitPort({ host, port }: Destination, { gate, ports }: Sockets): Desti
   return gate.deny(subject, "add a port to Network.Ports, and listen on DUNLIN_PORT_<its Name>");
 }
 
-function channelOver(socket: Socket, signal: AbortSignal): Required<Channel> {
+function channelOver(socket: Socket, signal: AbortSignal): Required<Omit<Channel, "hangUp">> {
   whenAborted(signal, () => socket.destroy());
   socket.setNoDelay();
   return {

@@ -30,7 +30,7 @@ export const networkCalls: NetworkCalls = {
     const ms = givenMs === undefined ? undefined : Math.max(0, Number(givenMs) || 0);
     const waits = given.slice(0, WAITS_MAX).map(({ handle, op }) => ({
       handle: Number(handle),
-      op: op === "put" ? op : ("take" as const),
+      op: op === "put" || op === "hangUp" ? op : ("take" as const),
     }));
     if (waits.length > 0) return callHost({ op: "wait", waits, ms }).head.ready ?? [];
     sleepSync(ms ?? 0);

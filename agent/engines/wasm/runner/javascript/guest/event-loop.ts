@@ -104,6 +104,17 @@ export function whenReady(wait: Wait): Promise<void> {
   return new Promise((resolve) => watchers.set(wait, resolve));
 }
 
+/** Calls `act` once the wait holds. Returns a function that cancels that. */
+export function watch(wait: Wait, act: () => void): () => void {
+  let isWanted = true;
+  // An earlier callback of the same turn may cancel a wait that already holds.
+  watchers.set(wait, () => isWanted && act());
+  return () => {
+    isWanted = false;
+    watchers.delete(wait);
+  };
+}
+
 /** The next item of one of the agent's channels. */
 export async function take(handle: number): Promise<[HostReply, Uint8Array | undefined]> {
   await whenReady({ handle, op: "take" });

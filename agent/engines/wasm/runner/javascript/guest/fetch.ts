@@ -25,6 +25,9 @@ const READ_AHEAD_BYTES = 65_536;
 /** A longer reply frees its connection when the script drops it. */
 const unread = new FinalizationRegistry<number>((handle) => host.closeChannel(handle));
 
+/** The bodies that the agent has decompressed. As in Node, their headers still name the encoding. */
+export const decompressed = new WeakSet<object>();
+
 export async function fetch(input: string | URL | Request, init?: RequestInit): Promise<Response> {
   const request = new Request(input, init);
   const { headers, signal } = request;
@@ -70,6 +73,7 @@ async function send(request: Request, body: Uint8Array): Promise<Response> {
     // A reply with an invalid status or header throws here, before its body is read.
     const init = new Response(null, head);
     const content = isEmpty ? null : readingAhead(request, handle, close);
+    if (content && head.isDecompressed) decompressed.add(content);
     if (content) unread.register(content, handle);
     else {
       close();

@@ -5,7 +5,7 @@ import { ReadableStream } from "./readable-stream.ts";
 import { PairCollection, pairsOf, URL, URLSearchParams } from "./url.ts";
 
 type Chunks = AsyncIterable<Uint8Array | string>;
-type Content = Uint8Array | Chunks;
+export type Content = Uint8Array | Chunks;
 export type BodyInit = string | ArrayBuffer | ArrayBufferView | URLSearchParams | Chunks | null;
 
 const HEADER_NAME = /^[!#$%&'*+.^`|~\w-]+$/;
@@ -144,8 +144,11 @@ async function join(content: Content | null): Promise<Uint8Array> {
 export async function* chunksOf(content: Content | null): AsyncGenerator<Uint8Array> {
   if (content instanceof Uint8Array) yield content;
   else
-    for await (const chunk of content ?? [])
+    for await (const chunk of content ?? []) {
+      if (typeof chunk !== "string" && !(chunk instanceof Uint8Array))
+        throw new TypeError("A part of a body must be a string or a Uint8Array");
       yield typeof chunk === "string" ? toBuffer(chunk) : chunk;
+    }
 }
 
 export interface RequestInit {

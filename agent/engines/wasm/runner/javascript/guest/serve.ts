@@ -1,8 +1,18 @@
-import type { HostReply, ItemMeta } from "../../../runner-protocol.ts";
+import type { HeaderList, HostReply, ItemMeta } from "../../../runner-protocol.ts";
+import { AbortController } from "./abort.ts";
 import { console } from "./console.ts";
-import { clearTimer, setTimeout, take, whenReady } from "./event-loop.ts";
+import { clearTimer, setTimeout, take, watch, whenReady } from "./event-loop.ts";
+import { decompressed } from "./fetch.ts";
 import { host } from "./host.ts";
-import { chunksOf, hasBody, Request, Response, takeContent } from "./http-messages.ts";
+import {
+  type Content,
+  chunksOf,
+  hasBody,
+  Request,
+  Response,
+  takeContent,
+} from "./http-messages.ts";
+import { ReadableStream } from "./readable-stream.ts";
 import { URL } from "./url.ts";
 
 export interface Handler {
@@ -25,10 +35,22 @@ export async function serve(handler: Handler): Promise<never> {
   }
 }
 
+/** One request and its response. */
+interface Exchange {
+  handle: number;
+  /** Aborts when the client leaves before it has the whole response. */
+  signal: AbortController["signal"];
+  /** The agent has dropped what was left of the request's body. */
+  isClosed: boolean;
+}
+
 async function answer(handler: Handler, head: HostReply, handle: number): Promise<void> {
   let timer: ReturnType<typeof setTimeout> | undefined;
+  const hangUp = new AbortController();
+  const stopWatching = watch({ handle, op: "hangUp" }, () => hangUp.abort());
+  const exchange = { handle, signal: hangUp.signal, isClosed: false };
   try {
-    let response = handler.fetch(requestOf(head, handle));
+    let response = handler.fetch(requestOf(head, exchange));
     if (!(response instanceof Response))
       response = await new Promise((resolve, reject) => {
         const late = (): void => reject(new Error(`No response after ${ANSWER_MS_MAX / 1000} s`));
@@ -37,42 +59,60 @@ async function answer(handler: Handler, head: HostReply, handle: number): Promis
       });
     if (!(response instanceof Response)) throw new TypeError("fetch must return a Response");
     clearTimer(timer);
-    await send(handle, response);
+    await send(exchange, response);
   } catch (error) {
     clearTimer(timer);
     console.error(error);
     // The agent answers 500 if no response was sent.
     host.closeChannel(handle);
+  } finally {
+    exchange.isClosed = true;
+    stopWatching();
   }
 }
 
 function requestOf(
   { method = "GET", target = "/", headers = [] }: HostReply,
-  handle: number,
+  exchange: Exchange,
 ): Request {
   const authority = headers.find(([name]) => name.toLowerCase() === "host")?.[1] ?? "";
   // A Host header must not be able to change the path.
   const origin = `http://${/^[\w.:[\]-]+$/.test(authority) ? authority : "localhost"}`;
   const url = target.startsWith("/") ? origin + target : new URL(target, origin);
-  return new Request(url, { method, headers, body: hasBody(method) ? bodyOf(handle) : null });
+  const body = hasBody(method) ? bodyOf(exchange) : null;
+  return new Request(url, { method, headers, body, signal: exchange.signal });
 }
 
 /** The bytes that follow the request's head. */
-async function* bodyOf(handle: number): AsyncGenerator<Uint8Array> {
+async function* bodyOf(exchange: Exchange): AsyncGenerator<Uint8Array> {
   for (;;) {
-    const [, bytes] = await take(handle);
+    const [, bytes] = await take(exchange.handle);
+    if (exchange.isClosed)
+      throw new TypeError("A request's body must be read before its response ends");
     if (!bytes) return;
     yield bytes;
   }
 }
 
-async function send(handle: number, response: Response): Promise<void> {
-  let meta: ItemMeta | undefined = { status: response.status, headers: [...response.headers] };
+async function send(exchange: Exchange, response: Response): Promise<void> {
+  const { handle, signal } = exchange;
   const content = takeContent(response);
+  let meta: ItemMeta | undefined = {
+    status: response.status,
+    headers: headersFor(content, response),
+  };
   if (content === null || (content instanceof Uint8Array && content.length <= PART_BYTES_MAX)) {
     host.finish(handle, meta, content ?? undefined);
     return;
   }
+  // A stream that has nothing to send would otherwise keep the connection of a client that has gone.
+  const abandon = (): void => {
+    exchange.isClosed = true;
+    host.closeChannel(handle);
+    if (content instanceof ReadableStream) content.cancel().catch(console.error);
+  };
+  if (signal.aborted) return abandon();
+  signal.addEventListener("abort", abandon);
   for await (const chunk of chunksOf(content)) {
     for (let at = 0; at < chunk.length; at += PART_BYTES_MAX) {
       if (!put(handle, meta, chunk.subarray(at, at + PART_BYTES_MAX))) return;
@@ -82,6 +122,18 @@ async function send(handle: number, response: Response): Promise<void> {
     }
   }
   host.finish(handle, meta, undefined);
+}
+
+/** Corrects the headers that don't describe the bytes which are sent. */
+function headersFor(content: Content | null, { headers }: Response): HeaderList {
+  const all = [...headers];
+  if (content instanceof Uint8Array)
+    return all.map(([name, value]) => [
+      name,
+      name === "content-length" ? `${content.length}` : value,
+    ]);
+  if (!content || !decompressed.has(content)) return all;
+  return all.filter(([name]) => name !== "content-encoding" && name !== "content-length");
 }
 
 /** Returns false if the client has gone, which is no fault of the script. */
