@@ -33,8 +33,19 @@ export function smallDisk(mebibytes, inodes = 10_000) {
         .reduce((sum, found) => sum + (found?.size ?? 0) / MiB, 0),
     /** As another program would, until only that much is left. */
     fill(leftMiB = 0) {
-      while (disk.freeMiB() > leftMiB)
-        appendFileSync(filler, Buffer.alloc(Math.min(4, disk.freeMiB() - leftMiB) * MiB));
+      for (
+        let spareMiB = disk.freeMiB() - leftMiB;
+        spareMiB > 0;
+        spareMiB = disk.freeMiB() - leftMiB
+      ) {
+        try {
+          appendFileSync(filler, Buffer.alloc(Math.min(4, spareMiB) * MiB));
+        } catch (error) {
+          // The product writes from other threads, and may have taken the last blocks.
+          if (error.code !== "ENOSPC") throw error;
+          return;
+        }
+      }
     },
     empty: () => rmSync(filler),
   };
