@@ -129,4 +129,8 @@ function setReservation(draft: Draft, job: Job, wanted: Allocation[]): void {
   draft.amendJob(job, {
     claim: allocations.length > 0 ? { seats: allocations, sinceSequence } : undefined,
   });
+  if (asksNoMore) return;
+  // Another job may have counted on this capacity. If so, it must give up the rest of its reservation.
+  for (const { nodeId } of allocations)
+    for (const { id } of draft.reservingJobsOf(nodeId)) if (id !== job.id) draft.touch(id);
 }
