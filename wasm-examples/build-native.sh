@@ -11,6 +11,7 @@ build_rust() {
     for target in wasm32-wasip1 wasm32-wasi; do
       if [ -d "$("$rustc" --print target-libdir --target "$target" 2>/dev/null)" ]; then
         "$rustc" --edition 2021 --target "$target" -O -C strip=symbols -o rust/threshold.wasm rust/main.rs
+        "$rustc" --edition 2021 --target "$target" -O -C strip=symbols -o rust/summary.wasm rust/summary.rs
         return
       fi
     done

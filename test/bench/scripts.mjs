@@ -1,4 +1,5 @@
 // Scripts against a compiled module, and against the same scripts on this machine's Node and Python.
+// wasm-examples/build-native.sh builds the module.
 
 import { execFile } from "node:child_process";
 import { appendFileSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
@@ -102,19 +103,12 @@ async function csv(apiUrl) {
     const InputSources = [{ Source: { Type: "local", Params: { SourcePath } }, Target: "/inputs" }];
     const here = (command, name) => () => run(command, [example(`scripts/${name}`), SourcePath]);
     const { stdout } = await here(process.execPath, "summary.js")();
-    const EntryModule = { Source: inline(readFileSync(example("summarise/summarise.wasm"))) };
-    const module = batchJob(
-      { Type: "wasm", Params: { EntryModule, Parameters: ["/inputs/readings.csv"] } },
-      { InputSources },
-    );
+    const EntryModule = { Source: inline(readFileSync(example("rust/summary.wasm"))) };
+    const rust = { Type: "wasm", Params: { EntryModule, Parameters: ["/inputs/readings.csv"] } };
     const contenders = {
       JavaScript: jobRunner(apiUrl, script("javascript", "summary.js"), stdout, { InputSources }),
       Python: jobRunner(apiUrl, script("python", "summary.py"), stdout, { InputSources }),
-      // The module prints a table of its own.
-      async "compiled module"() {
-        const { Job } = await callApi(apiUrl, "POST", "jobs?wait=60s", module);
-        if (Job.State.StateType !== "Completed") throw new Error(Job.State.Message);
-      },
+      "Rust module": jobRunner(apiUrl, rust, stdout, { InputSources }),
       "Node, no sandbox": here(process.execPath, "summary.js"),
       "CPython, no sandbox": here("python3", "summary.py"),
     };

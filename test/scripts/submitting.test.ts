@@ -108,6 +108,11 @@ describe("a script", () => {
     expect(await curl("null.x", "målt i dag.js")).toContain("at målt i dag.js:1:");
   });
 
+  test("that fails has its stderr on a line of its own in the reply", async () => {
+    const source = "process.stdout.write('out'); process.stderr.write('err'); process.exit(3)";
+    expect(await curl(source)).toMatch(/^422 out\nerr\nFailed/);
+  });
+
   test("can't make the orchestrator read its own files", async () => {
     const directory = project({
       "secret.js": "export default 'secret'",

@@ -77,22 +77,22 @@ async function* answer(
   unfinished: NodeOutcome[],
   signal: AbortSignal,
 ): AsyncGenerator<Uint8Array> {
-  let endsLine = true;
   const streams: Stream[] = job.state === "Completed" ? [STDOUT] : [STDOUT, STDERR];
   for (const stream of streams) {
+    let endsLine = true;
     const query = { job, follow: false, tail: false, from: new LogPlaces(), signal };
     for await (const { type, bytes } of readJobLog(services, query)) {
       if (type !== stream || bytes.length === 0) continue;
       endsLine = bytes.at(-1) === 0x0a;
       yield bytes;
     }
+    if (job.state !== "Completed" && !endsLine) yield Buffer.from("\n");
   }
   if (job.state === "Completed") return;
   const hint = hasEnded(job.state)
     ? job.failure?.hint
     : `The job goes on. Follow it with \`dunlin job logs -f ${job.id}\`, or raise ?wait=.`;
   const lines = [
-    endsLine ? "" : "\n",
     // The failure of a job for one named node is that node's own.
     ...(hasEnded(job.state) && onlyNodeOf(job.spec) ? [] : unfinished).map(
       ({ NodeID, State, Reason }) => `${State} on ${NodeID}${Reason && `: ${Reason}`}\n`,
