@@ -1,6 +1,6 @@
 import { configDefaults, defineConfig } from "vitest/config";
 
-/** These need only Node, take about three minutes on two cores, and follow a job from `curl` to its result. */
+/** These need only Node, take under two minutes on two cores, and follow a job from `curl` to its result. */
 const QUICK_TIER = [
   "{core,orchestrator,agent,cli}/**/*.test.ts",
   "test/*.test.ts",

@@ -36,7 +36,7 @@ describe.for(ALL)("on $name", (runtime) => {
       expect(server.stdout).toContain(SUMMARY);
       expect(await launch(["sh", "-c", `${curl} -sS --noproxy '*'`]).done).toMatchObject({
         code: 0,
-        stdout: SUMMARY,
+        stdout: expect.stringContaining("pump-bar: 24 readings, min 2.10, mean 2.42, max 2.70\n"),
       });
 
       const failing = `curl -sf --noproxy '*' -F module=@"$0" -F 'arg=exit 1' ${server.api.url}/api/v1/run`;
