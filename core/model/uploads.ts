@@ -32,12 +32,14 @@ export function uploadsNamedBy(spec: JobSpec): string[] {
   return uploadsAmong(withUploadedModules(spec).Tasks.flatMap(sourcesOf));
 }
 
-/** The uploads that hold the tasks' code, and not their inputs. */
+/** The uploads that hold only the tasks' code. One that is an input too must arrive unchanged. */
 export function programsOf(spec: JobSpec): string[] {
-  const modules = withUploadedModules(spec).Tasks.flatMap(({ Engine }) => modulesOf(Engine));
-  return uploadsAmong(
-    modules.flatMap((module) => (typeof module === "string" ? [] : module.Source)),
+  const { Tasks } = withUploadedModules(spec);
+  const programs = Tasks.flatMap(({ Engine }) => modulesOf(Engine)).flatMap((module) =>
+    typeof module === "string" ? [] : module.Source,
   );
+  const inputs = uploadsAmong(Tasks.flatMap(sourcesOf).filter((each) => !programs.includes(each)));
+  return uploadsAmong(programs).filter((name) => !inputs.includes(name));
 }
 
 function uploadsAmong(sources: Spec[]): string[] {

@@ -151,6 +151,13 @@ describe("a script", () => {
       );
   });
 
+  test("that is also an input arrives there unchanged", async () => {
+    const source = "process.stdout.write(require('fs').readFileSync(0)) // itself\n";
+    const job = JSON.stringify(codeJob({ File: "a.js" }, { Stdin: { File: "a.js" } }));
+    const cwd = project({ "a.js": source, "job.json": job });
+    expect((await cli(["job", "run", "job.json"], cwd)).stdout).toContain(source);
+  });
+
   test("may lie on the node", async () => {
     const SourcePath = project({
       "a.js": "import { sep } from 'node:path'; console.log(sep); null.x",
