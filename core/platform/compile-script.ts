@@ -10,6 +10,9 @@ import { type Esbuild, withEsbuild } from "./esbuild-process.ts";
 /** A node parses the whole script at the start of each run. */
 const SCRIPT_BYTES_MAX = 8 * MiB;
 
+/** esbuild takes about 9 KiB of memory for each level of nesting. */
+const OPEN_BRACKETS_MAX = 5000;
+
 /** The first line of a compiled script. Such a script is not compiled again. */
 const COMPILED_MARK = "// Compiled by Dunlin\n";
 
@@ -40,6 +43,7 @@ export async function compileScript(
   checkSize(source.name, source.bytes);
   const text = decodeText(source.bytes, source.name);
   if (text.startsWith(COMPILED_MARK)) return Buffer.from(text);
+  checkNesting(source.name, text);
   const compiled = await withEsbuild(source.name, clock, async (esbuild) =>
     bundle(esbuild, await stripTypes(esbuild, text, source), text, source),
   );
@@ -162,6 +166,18 @@ function mistakeIn(
       ? { message: first.text, hint: "Correct the script, and submit it again." }
       : unsupportedImport(specifier);
   return invalid(`${placeOf(first)}: ${message}`, hint);
+}
+
+function checkNesting(name: string, text: string): void {
+  let open = 0;
+  for (const [bracket] of text.matchAll(/[()[\]{}]/g)) {
+    open = "([{".includes(bracket) ? open + 1 : Math.max(0, open - 1);
+    if (open <= OPEN_BRACKETS_MAX) continue;
+    throw invalid(
+      `${name} has more than ${OPEN_BRACKETS_MAX} brackets open at once, counting those in strings`,
+      "Send deeply nested data as an input, and read it from the script.",
+    );
+  }
 }
 
 function checkSize(what: string, { length }: Uint8Array): void {

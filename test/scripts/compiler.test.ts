@@ -26,3 +26,10 @@ test("a compiler that has died is replaced", async () => {
   await expect(compile("2")).rejects.toThrow("The compiler failed on a.ts");
   expect(await compile("console.log(3)")).toContain("console.log(3)");
 });
+
+test("nesting is refused past its limit", async () => {
+  const nested = (depth) =>
+    compile(`console.log(${"[".repeat(depth - 1)}${"]".repeat(depth - 1)})`);
+  expect(await nested(5000)).toContain("console.log([[");
+  await expect(nested(5001)).rejects.toThrow("a.ts has more than 5000 brackets open at once");
+});
