@@ -42,9 +42,15 @@ function tracesIn(directory) {
     const { size, ctimeNs } = statSync(join(directory, name), { bigint: true });
     return `${name} ${size} ${ctimeNs}`;
   });
-  // What this process has sent to any disk at all, where the kernel counts it.
-  const io = existsSync("/proc/self/io") ? readFileSync("/proc/self/io", "utf8") : "";
-  return { files, writtenBytes: /^write_bytes: (\d+)/m.exec(io)?.[1] };
+  return { files, writtenBytes: writtenByOwnThreads() };
+}
+
+/** The process's own count would include each child that ends, such as one from an earlier test. */
+function writtenByOwnThreads() {
+  const threads = existsSync("/proc/self/io") ? readdirSync("/proc/self/task") : [];
+  return threads
+    .map((thread) => readFileSync(`/proc/self/task/${thread}/io`, "utf8"))
+    .reduce((sum, io) => sum + Number(/^write_bytes: (\d+)/m.exec(io)[1]), 0);
 }
 
 test("an idle agent writes nothing over 100 heartbeats", async () => {
