@@ -26,7 +26,7 @@ export interface QuickRun {
   /** Directories to keep, each named after its last part. */
   outputs?: string[];
   publisher?: Spec;
-  /** It is kept running. */
+  /** The task is kept running until its job is stopped. */
   service?: boolean;
   /** On every matching node, as an ops job or a daemon. */
   all?: boolean;

@@ -2,6 +2,7 @@ import { formatDuration } from "../base/duration.ts";
 import { DunlinError, invalid, messageOf } from "../base/errors.ts";
 import { type Clock, withDeadline } from "./clock.ts";
 import { abortable } from "./promises.ts";
+import { KeyedMutex } from "./turns.ts";
 
 export type Esbuild = typeof import("esbuild");
 
@@ -12,7 +13,7 @@ const WORK_MS_MAX = 25_000;
 const IDLE_MS_MAX = 30_000;
 
 let idleTimer: NodeJS.Timeout | undefined;
-let lastTurn: Promise<unknown> = Promise.resolve();
+const mutex = new KeyedMutex();
 
 /**
  * Lends esbuild to one script at a time, so that stopping it harms no other script.
@@ -23,15 +24,10 @@ export function withEsbuild<T>(
   clock: Clock,
   work: (esbuild: Esbuild) => Promise<T>,
 ): Promise<T> {
-  const turn = lastTurn.then(() => takeTurn(name, clock, work));
-  lastTurn = turn.then(
-    () => {},
-    () => {},
-  );
-  return turn;
+  return mutex.take("esbuild", () => runWithDeadline(name, clock, work));
 }
 
-async function takeTurn<T>(
+async function runWithDeadline<T>(
   name: string,
   clock: Clock,
   work: (esbuild: Esbuild) => Promise<T>,

@@ -1,5 +1,3 @@
-export const JAVASCRIPT_FILE = /\.[cm]?[jt]s$/i;
-
 /** The modules of Node that a script can import. */
 export const BUILTIN_MODULES = [
   "assert",

@@ -1,6 +1,5 @@
 import type { ModuleRef } from "../spec.ts";
 import type { EngineDescriptor } from "./descriptor.ts";
-import { JAVASCRIPT_FILE } from "./javascript.ts";
 
 /** A job gives `File` or `Code`. The orchestrator stores what the node runs as `File`, in both cases. */
 export interface ScriptParams {
@@ -11,7 +10,7 @@ export interface ScriptParams {
 
 /** The engine that runs a file of this name, if the file is a script. */
 export function scriptEngineOf(fileName: string): "javascript" | "python" | undefined {
-  if (JAVASCRIPT_FILE.test(fileName)) return "javascript";
+  if (/\.[cm]?[jt]s$/i.test(fileName)) return "javascript";
   return /\.py$/i.test(fileName) ? "python" : undefined;
 }
 

@@ -58,6 +58,9 @@ export interface FileCalls {
   setTimes(path: string, atimeMs: number, mtimeMs: number): void;
 }
 
+/** The most that one `put` or `finish` may carry. */
+export const PUT_BYTES_MAX = 65_536;
+
 /** The agent holds each connection, so all traffic passes the task's network filter. */
 export interface NetworkCalls {
   request(

@@ -4,11 +4,10 @@ import { checkHeadSize, openRequest } from "../../to-host/request.ts";
 import { callHost, notifyHost } from "../../to-host/stdio.ts";
 import { sleepSync } from "../../wasip1/poll.ts";
 import { bytesOf } from "./file-calls.ts";
-import type { NetworkCalls } from "./host-interface.ts";
+import { type NetworkCalls, PUT_BYTES_MAX } from "./host-interface.ts";
 
 /** The agent reads these messages outside the task's memory limit. */
 const WAITS_MAX = 1024;
-const PUT_BYTES_MAX = 65_536;
 
 export const networkCalls: NetworkCalls = {
   request(method, url, headers, follows, given) {

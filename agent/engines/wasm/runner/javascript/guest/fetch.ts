@@ -31,11 +31,12 @@ export const decompressed = new WeakSet<object>();
 export async function fetch(input: string | URL | Request, init?: RequestInit): Promise<Response> {
   const request = new Request(input, init);
   const { headers, signal } = request;
+  // A range of compressed bytes could not be decompressed.
+  const encoding = headers.has("range") ? "identity" : "gzip";
   // Some APIs refuse a request that names no client.
-  const defaults = { accept: "*/*", "accept-encoding": "gzip", "user-agent": "dunlin" };
+  const defaults = { accept: "*/*", "accept-encoding": encoding, "user-agent": "dunlin" };
   for (const [name, value] of Object.entries(defaults))
-    if (!headers.has(name))
-      headers.set(name, headers.has("range") && value === "gzip" ? "identity" : value);
+    if (!headers.has(name)) headers.set(name, value);
   const body = await request.bytes();
   if (++requestsUnderWay > REQUESTS_AT_ONCE_MAX)
     await new Promise<void>((resolve) => waitingRequests.push(resolve));

@@ -1,4 +1,5 @@
 import type { HeaderList, HostReply, ItemMeta } from "../../../runner-protocol.ts";
+import { PUT_BYTES_MAX } from "../host-interface.ts";
 import { AbortController } from "./abort.ts";
 import { console } from "./console.ts";
 import { clearTimer, setTimeout, take, watch, whenReady } from "./event-loop.ts";
@@ -18,8 +19,6 @@ import { URL } from "./url.ts";
 export interface Handler {
   fetch(request: Request): unknown;
 }
-
-const PART_BYTES_MAX = 65_536;
 
 /** A handler that never answers would otherwise keep one of the task's connections for ever. */
 const ANSWER_MS_MAX = 60_000;
@@ -101,7 +100,7 @@ async function send(exchange: Exchange, response: Response): Promise<void> {
     status: response.status,
     headers: headersFor(content, response),
   };
-  if (content === null || (content instanceof Uint8Array && content.length <= PART_BYTES_MAX)) {
+  if (content === null || (content instanceof Uint8Array && content.length <= PUT_BYTES_MAX)) {
     host.finish(handle, meta, content ?? undefined);
     return;
   }
@@ -114,8 +113,8 @@ async function send(exchange: Exchange, response: Response): Promise<void> {
   if (signal.aborted) return abandon();
   signal.addEventListener("abort", abandon);
   for await (const chunk of chunksOf(content)) {
-    for (let at = 0; at < chunk.length; at += PART_BYTES_MAX) {
-      if (!put(handle, meta, chunk.subarray(at, at + PART_BYTES_MAX))) return;
+    for (let at = 0; at < chunk.length; at += PUT_BYTES_MAX) {
+      if (!put(handle, meta, chunk.subarray(at, at + PUT_BYTES_MAX))) return;
       meta = undefined;
       // A slow client must not block the other requests.
       await whenReady({ handle, op: "put" });
