@@ -5,7 +5,7 @@ import { covers, withoutShare } from "../../core/model/net/topic-filters.ts";
 import type { NodeInfo } from "../../core/model/node.ts";
 import { demandOf, type Task } from "../../core/model/task/task.ts";
 import { topicFilterOf } from "../../core/model/task/topic-template.ts";
-import type { MqttPublisherParams } from "../../core/model/trigger.ts";
+import { type MqttPublisherParams, mqttSourceOf } from "../../core/model/trigger.ts";
 import type { Assignment } from "../../core/protocol/messages.ts";
 import type { Engines } from "../engines/engine.ts";
 import type { Publishers } from "../publishers/publisher.ts";
@@ -59,7 +59,7 @@ const resultsCanBeDelivered: BidStrategy = ({ task: { Publisher }, publishers, i
 
 const topicsAreAllowed: BidStrategy = ({ assignment: { spec }, task, siteBroker, nodeName }) => {
   const { Publisher } = task;
-  const incoming = spec.Trigger && "MQTT" in spec.Trigger ? spec.Trigger.MQTT.Topic : undefined;
+  const incoming = mqttSourceOf(spec.Trigger)?.Topic;
   const outgoing =
     Publisher.Type === "mqtt"
       ? topicFilterOf((Publisher.Params as MqttPublisherParams).Topic, incoming, nodeName)

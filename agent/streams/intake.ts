@@ -1,6 +1,6 @@
 import { formatBytes } from "../../core/base/units.ts";
 import { isSharedSubscription } from "../../core/model/net/topic-filters.ts";
-import { type MqttTrigger, withProblem } from "../../core/model/trigger.ts";
+import { type MqttSource, withProblem } from "../../core/model/trigger.ts";
 import { Alarm, sleep } from "../../core/platform/clock.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { abortable, deferred } from "../../core/platform/promises.ts";
@@ -56,7 +56,7 @@ export class Intake {
     this.#checkLimit = new Alarm(options.clock);
   }
 
-  async subscribe({ Topic, QoS, Backlog }: MqttTrigger["MQTT"]): Promise<void> {
+  async subscribe({ Topic, QoS, Backlog }: MqttSource): Promise<void> {
     const { queues } = this.#options;
     const isShared = isSharedSubscription(Topic);
     await this.#stopRemoval();

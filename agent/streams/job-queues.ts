@@ -1,4 +1,5 @@
 import { messageOf } from "../../core/base/errors.ts";
+import { RunError } from "../../core/base/failure.ts";
 import { MiB } from "../../core/base/units.ts";
 import type { MqttPublisherParams, TriggerStats } from "../../core/model/trigger.ts";
 import { Alarm } from "../../core/platform/clock.ts";
@@ -48,6 +49,8 @@ export interface StreamRecord {
   stoppedAtMs?: number;
   /** The stats as of the last commit, so that every dropped or failed message is counted. */
   tally?: TriggerStats;
+  /** The checkpoint has values, so the record outlives a stop even if the queues are empty. */
+  hasValues?: true;
   totals?: Record<"input" | "output" | "failed", QueueTotals>;
 }
 
@@ -72,6 +75,8 @@ export class JobQueues {
   readonly #options: JobQueuesOptions;
   readonly #all: Queue<unknown>[];
   readonly #alarm: Alarm;
+  /** The values that the next commit stores, by key. */
+  readonly #values = new Map<string, unknown>();
   #hasRecordChanged = false;
   #next: Deferred | undefined;
   #isCommitting = false;
@@ -105,7 +110,7 @@ export class JobQueues {
   }
 
   get isEmpty(): boolean {
-    return this.#all.every(({ totals }) => totals.messages === 0);
+    return !this.record.hasValues && this.#all.every(({ totals }) => totals.messages === 0);
   }
 
   get bytes(): number {
@@ -115,6 +120,29 @@ export class JobQueues {
   update(fields: StreamRecord): void {
     Object.assign(this.record, fields);
     this.markChanged();
+  }
+
+  /**
+   * Has the next commit store a value of the checkpoint, such as a handler's state or a file's
+   * position. `undefined` deletes it. The value must not be changed afterwards.
+   */
+  put(name: string, value: unknown): void {
+    this.#values.set(this.#keyOf(name), value);
+    this.update({ hasValues: true });
+  }
+
+  /** The values whose names start with the prefix, by the rest of their names, in order. */
+  async valuesUnder<T>(prefix: string): Promise<Map<string, T>> {
+    await this.commit();
+    const range = { prefix: this.#keyOf(prefix) };
+    const found = await this.#read(() => this.#options.journal.store.list<T>(range));
+    if (!found)
+      throw new RunError(
+        "NodeError",
+        "The job's checkpoint on this node is damaged",
+        "Check the node's disk. `dunlin job reset-state` starts the handler with an empty state.",
+      );
+    return new Map(found.map(({ key, value }) => [key.slice(range.prefix.length), value]));
   }
 
   /** Has the next commit store the record, even if no queue has changed. */
@@ -129,6 +157,10 @@ export class JobQueues {
     const { promise } = this.#next;
     if (!this.#isCommitting) void this.#commitAll();
     return promise;
+  }
+
+  #keyOf(name: string): string {
+    return `${queueKeys.messages(this.#options.jobId)}values/${name}`;
   }
 
   #commitLater(): void {
@@ -164,7 +196,10 @@ export class JobQueues {
     const { input, output, failed } = this;
     const totals = { input: input.totals, output: output.totals, failed: failed.totals };
     const record = structuredClone({ ...this.record, totals });
+    const values = [...this.#values].map(([key, value]) => ({ key, value }));
+    this.#values.clear();
     await journal.write([
+      ...values,
       ...parts.flatMap(({ changes }) => changes),
       { key: queueKeys.record(jobId), value: record },
     ]);

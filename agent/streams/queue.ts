@@ -1,8 +1,12 @@
-import { KiB } from "../../core/base/units.ts";
+import { KiB, MiB } from "../../core/base/units.ts";
 import { type Change, type Store, sortable } from "../../core/platform/store.ts";
 
 /** A block is read and deleted as one, so these bound the memory of a queue of any length. */
 const BLOCK = { messagesMax: 500, bytesMax: 256 * KiB };
+/** This many bytes of committed blocks stay in memory, for a reader that is only a little behind. */
+const RECENT_BYTES_MAX = MiB;
+/** Frequent commits make small blocks, so up to this many are read at once. */
+const BLOCKS_READ_MAX = 32;
 /** What a stored message takes beside its topic, its payload and its details. */
 const OVERHEAD_BYTES = 24;
 
@@ -14,6 +18,8 @@ export interface Message<Details = never> {
   details?: Details;
   /** Called if it is handled completely while it is in memory. This field is not stored. */
   onHandled?: () => void;
+  /** The message can't be taken until it is committed. This field is not stored. */
+  isHeld?: boolean;
 }
 
 /** Messages that were pushed one after another. They are stored under one key. */
@@ -43,6 +49,8 @@ export interface QueueTotals {
   /** Blocks before this one have been counted as lost, and must not be read again. */
   firstBlock: number;
   nextBlock: number;
+  /** When the oldest message arrived, as of the last time that the reader had no message. */
+  oldestAtMs?: number;
 }
 
 export interface QueueOptions {
@@ -72,6 +80,10 @@ export class Queue<Details = never> {
   #open: Block<Details> | undefined;
   /** The blocks that the store does not have yet, oldest first. */
   readonly #uncommitted = new Map<number, Block<Details>>();
+  /** Committed blocks that directly follow the reader's, oldest first. */
+  readonly #ahead = new Map<number, Block<Details>>();
+  #aheadBytes = 0;
+  #blocksPerRead = 1;
   readonly #changed = new Set<Block<Details>>();
   readonly #taken = new Set<Entry<Details>>();
   /** Entries that were taken and put back. The next to take is last. */
@@ -87,6 +99,12 @@ export class Queue<Details = never> {
 
   get hasChanges(): boolean {
     return this.#changed.size > 0;
+  }
+
+  get oldestAtMs(): number | undefined {
+    if (this.totals.messages === 0) return undefined;
+    const [oldest = this.#returned.at(-1)] = this.#taken;
+    return oldest?.message.atMs ?? this.totals.oldestAtMs;
   }
 
   /** The size of the messages that are only in memory. */
@@ -107,7 +125,7 @@ export class Queue<Details = never> {
     block.messages.push(message);
     block.unfinished++;
     block.bytes += bytes;
-    this.totals.messages++;
+    if (this.totals.messages++ === 0) this.totals.oldestAtMs = message.atMs;
     this.totals.bytes += bytes;
     const messagesMax = Math.min(this.blockMessagesMax, BLOCK.messagesMax);
     const isFull = block.messages.length >= messagesMax || block.bytes >= BLOCK.bytesMax;
@@ -120,7 +138,9 @@ export class Queue<Details = never> {
   /** Takes the oldest message. If it must first be read from disk, `onReadable` is called later. */
   take(): Entry<Details> | undefined {
     const entry = this.#returned.pop() ?? this.#readNext();
-    if (entry) this.#taken.add(entry);
+    if (!entry) return undefined;
+    if (this.#taken.size === 0) this.totals.oldestAtMs = entry.message.atMs;
+    this.#taken.add(entry);
     return entry;
   }
 
@@ -170,7 +190,9 @@ export class Queue<Details = never> {
     return {
       changes: blocks.flatMap((block) => this.#changesOf(block)),
       onCommitted: () => {
-        for (const { number } of blocks) this.#uncommitted.delete(number);
+        const fresh = blocks.filter(({ number }) => this.#uncommitted.delete(number));
+        for (const block of fresh) this.#keepForReader(block);
+        if (fresh.length > 0) this.#options.onReadable();
       },
     };
   }
@@ -178,7 +200,7 @@ export class Queue<Details = never> {
   /** Lists the committed messages after that ID, without taking them. IDs sort by age. */
   async *stored(afterId = ""): AsyncGenerator<[id: string, message: Message<Details>]> {
     let number = afterId ? Number.parseInt(afterId, 10) - 1 : this.totals.firstBlock - 1;
-    for (let block = await this.#load(number); block; block = await this.#load(number)) {
+    for (let [block] = await this.#load(number); block; [block] = await this.#load(number)) {
       number = block.number;
       for (const [index, message] of block.messages.entries()) {
         const id = `${sortable(number)}-${String(index).padStart(3, "0")}`;
@@ -205,12 +227,14 @@ export class Queue<Details = never> {
     while (!this.#loading) {
       const { number, block } = this.#reader;
       while (block && this.#reader.index < block.messages.length) {
-        const index = this.#reader.index++;
+        const { index } = this.#reader;
         const message = block.messages[index];
+        if (message?.isHeld && this.#uncommitted.has(number)) return undefined;
+        this.#reader.index++;
         if (message) return { message, block, index };
       }
       if (number + 1 >= this.totals.nextBlock) break;
-      const next = this.#uncommitted.get(number + 1);
+      const next = this.#uncommitted.get(number + 1) ?? this.#takeAhead();
       if (next) this.#reader = { number: next.number, block: next, index: 0 };
       else this.#loading = this.#loadNext();
     }
@@ -219,13 +243,38 @@ export class Queue<Details = never> {
     return undefined;
   }
 
+  /** Keeps a block in memory if no block between the reader and it is only on disk. */
+  #keepForReader(block: Block<Details>): void {
+    const { number, bytes } = block;
+    const isNext = number === this.#reader.number + 1 || this.#ahead.has(number - 1);
+    if (!isNext || this.#loading || this.#aheadBytes + bytes > RECENT_BYTES_MAX) return;
+    this.#ahead.set(number, block);
+    this.#aheadBytes += bytes;
+  }
+
+  #takeAhead(): Block<Details> | undefined {
+    const [block] = this.#ahead.values();
+    if (!block) return undefined;
+    this.#ahead.delete(block.number);
+    this.#aheadBytes -= block.bytes;
+    return block;
+  }
+
   async #loadNext(): Promise<void> {
     const { number } = this.#reader;
     // The store already has every block before this one, so the read below can miss none.
     const inMemory = [...this.#uncommitted.values()].find((block) => block.number > number);
     const last = this.totals.nextBlock - 1;
-    const stored = await this.#load(number);
-    const block = stored && stored.number < (inMemory?.number ?? last + 1) ? stored : inMemory;
+    const stored = await this.#load(number, this.#blocksPerRead);
+    for (const block of stored.filter((each) => each.number < (inMemory?.number ?? last + 1))) {
+      this.#ahead.set(block.number, block);
+      this.#aheadBytes += block.bytes;
+    }
+    const isSmall = this.#aheadBytes < BLOCK.bytesMax / 2;
+    this.#blocksPerRead = isSmall
+      ? Math.min(2 * this.#blocksPerRead, BLOCKS_READ_MAX)
+      : Math.ceil(this.#blocksPerRead / 2);
+    const block = this.#takeAhead() ?? inMemory;
     this.#reader = { number: block?.number ?? last, block, index: 0 };
     this.#loading = undefined;
     this.#options.onReadable();
@@ -238,21 +287,24 @@ export class Queue<Details = never> {
     this.#options.onLoss(messages);
   }
 
-  /** The first stored block after that number which can be read. */
-  async #load(afterNumber: number): Promise<Block<Details> | undefined> {
+  /** The first stored blocks after that number. A damaged block is skipped. */
+  async #load(afterNumber: number, blocksMax = 1): Promise<Block<Details>[]> {
     const { store, read } = this.#options;
     const prefix = this.#key("block");
-    for (let after = afterNumber; after + 1 < this.totals.nextBlock; after++) {
-      const range = { prefix, after: after < 0 ? undefined : this.#key("block", after), limit: 1 };
+    for (let after = afterNumber, limit = blocksMax; after + 1 < this.totals.nextBlock; limit = 1) {
+      const range = { prefix, after: after < 0 ? undefined : this.#key("block", after), limit };
       const found = await read(() => store.list<StoredBlock<Details>>(range));
+      if (!found && limit === 1) after++;
       if (!found) continue;
-      const [first] = found;
-      if (!first) return undefined;
-      const number = Number(first.key.slice(prefix.length));
-      const finished = await read(() => store.get<string>(this.#key("finished", number)));
-      return decodeBlock(number, first.value, finished ?? "");
+      const blocks: Block<Details>[] = [];
+      for (const { key, value } of found) {
+        const number = Number(key.slice(prefix.length));
+        const finished = await read(() => store.get<string>(this.#key("finished", number)));
+        blocks.push(decodeBlock(number, value, finished ?? ""));
+      }
+      return blocks;
     }
-    return undefined;
+    return [];
   }
 
   /** A block is written once. After that, one digit for each message says whether it is finished. */

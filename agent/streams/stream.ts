@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { parseBytes } from "../../core/base/units.ts";
 import {
-  isCron,
+  mqttSourceOf,
   NO_TRIGGER_STATS,
   REASON_LENGTH_MAX,
   type TriggerSpec,
@@ -83,8 +83,9 @@ export class Stream {
     this.#budget.jobBytes = QueueSize ? parseBytes(QueueSize) : Number.POSITIVE_INFINITY;
     if (this.isStopped) this.queues.update({ stoppedAtMs: undefined });
     await this.#budget.checkDisk();
-    if (isCron(trigger)) void this.intake.removeSession();
-    else await this.intake.subscribe(trigger.MQTT);
+    const source = mqttSourceOf(trigger);
+    if (source) await this.intake.subscribe(source);
+    else void this.intake.removeSession();
   }
 
   stop(fields: Required<Pick<StreamRecord, "stoppedAtMs" | "tally">>): void {
@@ -117,11 +118,13 @@ export class Stream {
 
   #beginCommit(): () => void {
     const { input, output, failed, record, bytes } = this.queues;
+    const times = [input.oldestAtMs, output.oldestAtMs].filter((atMs) => atMs !== undefined);
     const queue = {
       waiting: input.totals.messages,
       unsent: output.totals.messages,
       failed: failed.totals.messages,
       bytes,
+      ...(times.length > 0 && { oldestAtMs: Math.min(...times) }),
     };
     if (!isDeepStrictEqual(queue, this.#counter.stats().queue))
       this.#counter.count((stats) => ({ ...stats, queue }));

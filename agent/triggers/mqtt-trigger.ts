@@ -1,6 +1,6 @@
 import { parseDuration } from "../../core/base/duration.ts";
 import { MiB } from "../../core/base/units.ts";
-import type { MqttTrigger } from "../../core/model/trigger.ts";
+import type { StreamTrigger } from "../../core/model/trigger.ts";
 import type { Cancel } from "../../core/platform/clock.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import { STDIN_BYTES_MAX } from "../engines/engine.ts";
@@ -23,7 +23,7 @@ interface Batch {
 
 /** Fires for each message in the job's input queue, or for each batch of them. */
 export async function watchTopic(
-  { MQTT, Concurrency }: MqttTrigger,
+  { MQTT, Concurrency }: StreamTrigger,
   stream: Stream,
   version: number,
   context: TriggerContext,
@@ -36,7 +36,8 @@ export async function watchTopic(
   const running = new Set<Promise<void>>();
   /** What the batches in `gathering` hold. */
   const held = { messages: 0, bytes: 0 };
-  const sizeMax = Math.min(MQTT.Batch?.Size ?? 1, MQTT.Backlog);
+  const { Batch, Backlog = 1 } = MQTT ?? {};
+  const sizeMax = Math.min(Batch?.Size ?? 1, Backlog);
   const heldBytesOf = ({ topic, entries, bytes }: Batch): number =>
     bytes + topic.length * entries.length;
 
@@ -55,7 +56,7 @@ export async function watchTopic(
 
   function gather(entry: Entry<InputDetails>): void {
     const { topic, payload } = entry.message;
-    const bytes = payload.length + (MQTT.Batch ? NEWLINE.length : 0);
+    const bytes = payload.length + (Batch ? NEWLINE.length : 0);
     const earlier = gathering.get(topic);
     if (earlier && earlier.bytes + bytes > STDIN_BYTES_MAX) release(earlier);
     const batch = gathering.get(topic) ?? { topic, entries: [], bytes: 0 };
@@ -64,15 +65,15 @@ export async function watchTopic(
     batch.bytes += bytes;
     held.messages++;
     held.bytes += bytes + topic.length;
-    if (!MQTT.Batch || batch.entries.length >= sizeMax) release(batch);
+    if (!Batch || batch.entries.length >= sizeMax) release(batch);
     else
-      batch.cancelWait ??= clock.after(parseDuration(MQTT.Batch.Wait), () => {
+      batch.cancelWait ??= clock.after(parseDuration(Batch.Wait), () => {
         release(batch);
         startRuns();
       });
     // Batches of many topics can fill the backlog. Then the oldest runs early.
     const [oldest] = gathering.values();
-    if (oldest && (held.messages > MQTT.Backlog || held.bytes > BACKLOG_BYTES_MAX)) release(oldest);
+    if (oldest && (held.messages > Backlog || held.bytes > BACKLOG_BYTES_MAX)) release(oldest);
   }
 
   function release(batch: Batch): void {
@@ -87,7 +88,7 @@ export async function watchTopic(
     ready.delete(batch);
     const { topic, entries } = batch;
     const messages = entries.map(({ message }) => message);
-    const stdin = MQTT.Batch
+    const stdin = Batch
       ? Buffer.concat(messages.flatMap(({ payload }) => [payload, NEWLINE]))
       : messages[0]?.payload;
     const firing = {

@@ -2,8 +2,8 @@ import { type Failure, failure, failureOf, RunError } from "../../core/base/fail
 import { covers, withoutShare } from "../../core/model/net/topic-filters.ts";
 import { expandTopic } from "../../core/model/task/topic-template.ts";
 import {
-  isCron,
   type MqttPublisherParams,
+  mqttSourceOf,
   type TriggerSpec,
   withFailure,
 } from "../../core/model/trigger.ts";
@@ -31,6 +31,8 @@ export interface Output {
   onHandled: (() => void) | undefined;
   /** Called once, with the broker's refusal if that arrives within `REFUSAL_WAIT_MS`. */
   onOutcome: OnOutcome | undefined;
+  /** A handler's output is sent only once it is committed together with the state. */
+  isHeld?: boolean;
 }
 
 interface TriggerOutputOptions {
@@ -64,10 +66,10 @@ export class TriggerOutput {
 
   /** Why the output of a run for that topic must not be sent. */
   whyNot(inputTopic: string | undefined): Failure | undefined {
-    const { trigger } = this.#options;
+    const source = mqttSourceOf(this.#options.trigger);
     const topic = this.#topicFor(inputTopic);
     // A job whose output always fires its trigger is refused. This check is for the other jobs.
-    if (isCron(trigger) || !covers(withoutShare(trigger.MQTT.Topic), topic)) return undefined;
+    if (!source || !covers(withoutShare(source.Topic), topic)) return undefined;
     return failure(
       "RequestRefused",
       `Its output was not sent, since ${topic} would fire the trigger again`,
@@ -75,11 +77,11 @@ export class TriggerOutput {
     );
   }
 
-  add({ payload, inputTopic, onHandled, onOutcome }: Output): void {
+  add({ payload, inputTopic, onHandled, onOutcome, isHeld }: Output): void {
     const { params, stream, clock } = this.#options;
     const details = params && { QoS: params.QoS, Retain: params.Retain, inputTopic };
     const topic = this.#topicFor(inputTopic);
-    const message = { atMs: clock.wallMs(), topic, payload, details, onHandled };
+    const message = { atMs: clock.wallMs(), topic, payload, details, onHandled, isHeld };
     if (onOutcome) this.#awaitOutcome(message, onOutcome);
     stream.queues.output.push(message);
     // No broker holds a cron run's input, so its output is the only copy.

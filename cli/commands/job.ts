@@ -181,7 +181,7 @@ function summaryOf(job: JobView): Line[] {
       job.Trigger &&
         ("Cron" in job.Trigger
           ? `${job.Trigger.Cron}, ${job.Trigger.TimeZone}`
-          : job.Trigger.MQTT.Topic),
+          : job.Trigger.MQTT?.Topic),
     ],
     ["Job set", job.JobSet],
     ["Named nodes", job.Nodes?.join(", ")],

@@ -1,6 +1,7 @@
 import type { JobSpec } from "./job-spec.ts";
 import { descriptorOf, isContainer } from "./task/engines/engines.ts";
 import type { Task } from "./task/task.ts";
+import { isStream } from "./trigger.ts";
 
 /** The agent features that these fields of a job need. An older agent would ignore the fields. */
 export const FIELD_FEATURES = {
@@ -8,11 +9,12 @@ export const FIELD_FEATURES = {
   ShmSize: "shm-size",
   ProgramName: "program-name",
   Stdin: "stdin",
+  "Trigger.Every": "trigger-every",
 } as const;
 
 /** The job's fields that only an agent with the matching feature applies. */
 export function newerFieldsOf(
-  { GracePeriod, Preemptible }: JobSpec,
+  { GracePeriod, Preemptible, Trigger }: JobSpec,
   { Engine, Stdin }: Task,
 ): (keyof typeof FIELD_FEATURES)[] {
   // Every preemptible job has a GracePeriod, and older agents apply it when they preempt.
@@ -20,6 +22,7 @@ export function newerFieldsOf(
   return [
     ...(needsGrace ? (["GracePeriod"] as const) : []),
     ...(Stdin ? (["Stdin"] as const) : []),
+    ...(isStream(Trigger) && Trigger.Every ? (["Trigger.Every"] as const) : []),
     ...(descriptorOf(Engine).newerParams?.(Engine.Params) ?? []),
   ];
 }

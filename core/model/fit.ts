@@ -20,6 +20,7 @@ import { type Toleration, untolerated } from "./taints.ts";
 import { descriptorOf } from "./task/engines/engines.ts";
 import { credentialsOf } from "./task/secret-references.ts";
 import { demandOf, hostAccessOf, sourcesOf, type Task } from "./task/task.ts";
+import { mqttSourceOf } from "./trigger.ts";
 import { wasmFeaturesOf, whyLacksFeatures } from "./wasm/features.ts";
 
 /** All that a task asks of a node. Tasks with equal needs fit the same nodes. */
@@ -50,7 +51,7 @@ export function needsOf(spec: JobSpec, task: Task): Needs {
     sources: [...new Set(sourcesOf(task).map(({ Type }) => Type))].sort(),
     publishers: credentialsOf(task.Publisher) ? [] : [task.Publisher.Type],
     wasmFeatures: wasmFeaturesOf(task),
-    subscribes: spec.Trigger !== undefined && "MQTT" in spec.Trigger,
+    subscribes: mqttSourceOf(spec.Trigger) !== undefined,
     newerFields: newerFieldsOf(spec, task),
     network: reachOf(task.Network),
     hostPaths: hostAccessOf(task),

@@ -13,7 +13,7 @@ export interface QueueSettings {
 }
 
 /** What makes a job run again and again. */
-export type TriggerSpec = CronTrigger | MqttTrigger;
+export type TriggerSpec = CronTrigger | StreamTrigger;
 
 export interface CronTrigger extends QueueSettings {
   Cron: string;
@@ -26,9 +26,24 @@ export interface CronTrigger extends QueueSettings {
   Concurrency: number;
 }
 
-export interface MqttTrigger extends QueueSettings {
-  MQTT: { Topic: string; QoS: 0 | 1; Backlog: number; Batch?: { Size: number; Wait: string } };
+/** A trigger with at most one source of messages. Without a source, it has only ticks. */
+export interface StreamTrigger extends QueueSettings {
+  MQTT?: MqttSource;
+  File?: FileSource;
+  /** The interval between calls of a handler's `onTick`. */
+  Every?: string;
   Concurrency: number;
+}
+
+export interface MqttSource {
+  Topic: string;
+  QoS: 0 | 1;
+  Backlog: number;
+  Batch?: { Size: number; Wait: string };
+}
+
+export interface FileSource {
+  Path: string;
 }
 
 export interface MqttPublisherParams {
@@ -50,6 +65,8 @@ export interface QueueDepth {
   unsent: number;
   failed: number;
   bytes: number;
+  /** When the oldest waiting or unsent message was queued, by the device's clock. */
+  oldestAtMs?: number;
 }
 
 /** A message that a node has set aside. */
@@ -124,6 +141,14 @@ export function withDrops(stats: TriggerStats, atMs: number, count: number): Tri
 
 export function isCron(trigger: TriggerSpec | undefined): trigger is CronTrigger {
   return trigger !== undefined && "Cron" in trigger;
+}
+
+export function isStream(trigger: TriggerSpec | undefined): trigger is StreamTrigger {
+  return trigger !== undefined && !isCron(trigger);
+}
+
+export function mqttSourceOf(trigger: TriggerSpec | undefined): MqttSource | undefined {
+  return isStream(trigger) ? trigger.MQTT : undefined;
 }
 
 /** Applies `Overlap` to the scheduled times that are already waiting and those that have just come due. */

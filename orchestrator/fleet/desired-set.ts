@@ -5,7 +5,7 @@ import { traitsOf } from "../../core/model/job-kinds.ts";
 import { type JobSpec, selectsNode } from "../../core/model/job-spec.ts";
 import { isSharedSubscription } from "../../core/model/net/topic-filters.ts";
 import { releaseOf } from "../../core/model/rollout.ts";
-import { isCron } from "../../core/model/trigger.ts";
+import { mqttSourceOf } from "../../core/model/trigger.ts";
 import type { Assignment, Desired } from "../../core/protocol/messages.ts";
 import { imageFor } from "../scheduler/events/resolved-tags.ts";
 import type { Snapshot } from "../scheduler/plan/snapshot.ts";
@@ -64,7 +64,7 @@ export function stoppedJobsOn(state: Snapshot, nodeId: string): string[] {
     const { Trigger } = spec;
     if (!Trigger || !traitsOf(spec).firesOnNodes) return false;
     // A session that stayed in a shared subscription would take messages from the nodes that still run.
-    const isShared = !isCron(Trigger) && isSharedSubscription(Trigger.MQTT.Topic);
+    const isShared = isSharedSubscription(mqttSourceOf(Trigger)?.Topic ?? "");
     return !(isDrained && isShared) && selectsNode(spec, nodeId, node?.info.labels);
   };
   return Object.keys(state.presence(nodeId).vitals?.tallies ?? {}).filter((jobId) => {

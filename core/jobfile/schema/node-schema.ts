@@ -66,7 +66,15 @@ const triggerStats = z.object({
   lastDropAtMs: instant.optional(),
   nextRunAtMs: instant.optional(),
   lastSessionLossAtMs: instant.optional(),
-  queue: z.object({ waiting: count, unsent: count, failed: count, bytes: count }).optional(),
+  queue: z
+    .object({
+      waiting: count,
+      unsent: count,
+      failed: count,
+      bytes: count,
+      oldestAtMs: instant.optional(),
+    })
+    .optional(),
   waitsBecause: sentence.optional(),
   failures: z.array(z.object({ atMs: instant, message: sentence })).max(RECENT_FAILURES_MAX),
 });

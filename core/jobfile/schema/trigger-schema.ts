@@ -1,4 +1,5 @@
 import type * as z from "zod";
+import { parseDuration } from "../../base/duration.ts";
 import { invalid } from "../../base/errors.ts";
 import { wrongField } from "../../base/problems.ts";
 import { KiB, parseBytes, tidyAmount } from "../../base/units.ts";
@@ -6,15 +7,27 @@ import { checkCron, checkTimeZone } from "../../model/cron.ts";
 import type { JobSpec } from "../../model/job-spec.ts";
 import { storesEachRun } from "../../model/job-spec.ts";
 import { checkSubscription, covers, withoutShare } from "../../model/net/topic-filters.ts";
+import { descriptorOf } from "../../model/task/engines/engines.ts";
 import { checkTopicTemplate, topicFilterOf } from "../../model/task/topic-template.ts";
 import {
   isCron,
   type MqttPublisherParams,
+  mqttSourceOf,
   OVERFLOWS,
   OVERLAPS,
   type TriggerSpec,
 } from "../../model/trigger.ts";
-import { addProblem, duration, fields, flag, integer, oneOf, reading, text } from "./fields.ts";
+import {
+  addProblem,
+  checkDuration,
+  duration,
+  fields,
+  flag,
+  integer,
+  oneOf,
+  reading,
+  text,
+} from "./fields.ts";
 
 const qos = integer(0, 1).default(1).describe("0 or 1; 1 by default") as z.ZodType<0 | 1>;
 
@@ -23,6 +36,13 @@ const QUEUE_BYTES_MIN = 16 * KiB;
 function checkQueueSize(typed: string): string {
   if (parseBytes(typed) >= QUEUE_BYTES_MIN) return tidyAmount(typed);
   throw invalid("must be at least 16KiB", "Write the size with its unit, like 100MiB.");
+}
+
+const TICK_MS_MIN = 100;
+
+function checkTickInterval(typed: string): string {
+  if (parseDuration(typed) >= TICK_MS_MIN) return checkDuration(typed);
+  throw invalid(`must be at least ${TICK_MS_MIN}ms`, "Write it like 10s or 1m.");
 }
 
 const mqtt = fields({
@@ -58,6 +78,10 @@ export const triggerSchema: z.ZodType<TriggerSpec> = fields({
     .optional()
     .describe("For a daemon: each device is late by its own fixed part of this"),
   MQTT: mqtt.optional().describe("For a daemon: runs for each message on the site's broker"),
+  Every: text(64)
+    .transform(reading(checkTickInterval))
+    .optional()
+    .describe("For a daemon: how often its handler's onTick is called"),
   Concurrency: integer(1, 64).default(1).describe("How many runs may overlap; 1 by default"),
   QueueSize: text(64)
     .transform(reading(checkQueueSize))
@@ -66,19 +90,21 @@ export const triggerSchema: z.ZodType<TriggerSpec> = fields({
   Overflow: oneOf(OVERFLOWS)
     .optional()
     .describe("When QueueSize is used up: wait, by default, or drop-oldest"),
-}).transform(({ MQTT, Concurrency, QueueSize, Overflow, ...cron }, context): TriggerSpec => {
+}).transform(({ MQTT, Every, Concurrency, QueueSize, Overflow, ...cron }, context): TriggerSpec => {
   const queue = {
     ...(QueueSize && { QueueSize }),
     ...(Overflow === "drop-oldest" && { Overflow }),
   };
   const { Cron, TimeZone = "UTC", Overlap = "Skip", CatchUp = 1, Jitter } = cron;
-  if (Cron !== undefined && !MQTT)
+  const stream = { ...(MQTT && { MQTT }), ...(Every && { Every }) };
+  const hasStream = Object.keys(stream).length > 0;
+  if (Cron !== undefined && !hasStream)
     return { Cron, TimeZone, Overlap, CatchUp, Jitter, Concurrency, ...queue };
-  if (MQTT && Object.values(cron).every((value) => value === undefined))
-    return { MQTT, Concurrency, ...queue };
+  if (hasStream && Object.values(cron).every((value) => value === undefined))
+    return { ...stream, Concurrency, ...queue };
   return addProblem(
     context,
-    "needs either Cron or MQTT",
+    "needs either Cron, or MQTT or Every",
     "TimeZone, Overlap, CatchUp and Jitter go with Cron.",
   );
 });
@@ -108,7 +134,7 @@ export function checkTrigger({
       "the publisher mqtt sends only stdout",
       "Leave them out, or choose another publisher.",
     );
-  if (output?.includes("{topic}") && (!Trigger || isCron(Trigger)))
+  if (output?.includes("{topic}") && !mqttSourceOf(Trigger))
     throw wrongField(
       ["Tasks", 0, "Publisher"],
       "{topic} is the topic of a trigger's message",
@@ -138,24 +164,32 @@ export function checkTrigger({
       );
     return;
   }
+  const field = Trigger.MQTT ? "MQTT" : Trigger.File ? "File" : "Every";
   if (Type !== "daemon")
     throw wrongField(
-      ["Trigger", "MQTT"],
+      ["Trigger", field],
       "is for a daemon",
       "Set Type to daemon, and choose devices with Constraints.",
+    );
+  if (Trigger.Every && !descriptorOf(task.Engine).runsHandlers)
+    throw wrongField(
+      ["Trigger", "Every"],
+      "calls the onTick of a JavaScript or Python handler",
+      "To run a module or a container on a schedule, use Trigger.Cron.",
     );
   if (Tasks[0].Stdin)
     throw wrongField(
       ["Tasks", 0, "Stdin"],
-      "under an MQTT trigger, the message is the standard input",
+      "under this trigger, each message is the standard input",
       "Mount the file with InputSources.",
     );
   if (storesEachRun({ Tasks }))
     throw wrongField(
-      ["Trigger", "MQTT"],
+      ["Trigger", field],
       "its runs are too many to store a result of each",
       "Use the publisher mqtt, or append to a directory on the node that a Cron job uploads.",
     );
+  if (!Trigger.MQTT) return;
   const incoming = withoutShare(Trigger.MQTT.Topic);
   if (output !== undefined && covers(incoming, topicFilterOf(output, incoming)))
     throw wrongField(

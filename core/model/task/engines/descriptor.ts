@@ -6,6 +6,8 @@ export interface EngineDescriptor<Params = unknown> {
   sandbox?: "runner" | "container";
   /** What a task reserves when it names no `Resources`. */
   defaults: { CPU: string; Memory: string };
+  /** The task's code may define `onMessage` and `onTick`, and then stays up between messages. */
+  runsHandlers?: true;
   /** What an agent needs before it offers the engine. */
   setup?: string;
   /** The files that hold the task's code, with the entry first. */

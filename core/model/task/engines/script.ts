@@ -17,6 +17,7 @@ export function scriptEngineOf(fileName: string): "javascript" | "python" | unde
 export const SCRIPT: EngineDescriptor<ScriptParams> = {
   sandbox: "runner",
   defaults: { CPU: "100m", Memory: "128MiB" },
+  runsHandlers: true,
   setup: "an upgrade",
   modules: ({ File }) => (File === undefined ? [] : [File]),
   replaceModules(params, replace) {

@@ -57,7 +57,7 @@ function Cause({ trigger }: { trigger: TriggerSpec }): JSX.Element {
     </>
   ) : (
     <>
-      On messages to <code>{trigger.MQTT.Topic}</code>.
+      On messages to <code>{trigger.MQTT?.Topic}</code>.
     </>
   );
 }
