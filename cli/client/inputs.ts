@@ -3,6 +3,7 @@ import type { JobState } from "../../core/model/job.ts";
 import type { JobSpec } from "../../core/model/job-spec.ts";
 import type { Resources } from "../../core/model/resources.ts";
 import type { Constraint } from "../../core/model/selectors.ts";
+import type { SqlParams, SqlTable } from "../../core/model/task/engines/sql.ts";
 import type { DockerParams, ModuleSource, Task, WasmParams } from "../../core/model/task/task.ts";
 
 /** The arguments of the client's methods. Field names are those of the API. */
@@ -32,12 +33,17 @@ interface WasmInput extends Loose<Pick<WasmParams, "Entrypoint" | "ProgramName" 
 type ScriptInput = Loose<Pick<WasmParams, "Parameters">> &
   ({ File: ModuleInput } | { Code: string });
 
+interface SqlInput extends Omit<SqlParams, "Tables"> {
+  Tables?: Record<string, string | SqlTable>;
+}
+
 export interface TaskInput
   extends Loose<Omit<Task, "Engine" | "Env" | "Meta" | "Stdin" | "Timeouts">> {
   Name: string;
   Engine:
     | { Type: "wasm"; Params: WasmInput }
     | { Type: "javascript" | "python"; Params: ScriptInput }
+    | { Type: "sql"; Params: SqlInput }
     | { Type: "docker"; Params: With<DockerParams, "Image"> };
   Env?: Variables;
   Meta?: Variables;

@@ -62,6 +62,7 @@ const TYPE_OF_CODE = {
   ChecksumMismatch: "InvalidRequest",
   InvalidImage: "InvalidRequest",
   InvalidModule: "InvalidRequest",
+  InvalidQuery: "InvalidRequest",
   UnsupportedFeature: "InvalidRequest",
   MissingImport: "InvalidRequest",
   MissingEntrypoint: "InvalidRequest",

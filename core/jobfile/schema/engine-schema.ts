@@ -4,6 +4,7 @@ import type { Spec, Task } from "../../model/task/task.ts";
 import { checkContainer, dockerParams } from "./docker-schema.ts";
 import { checkJavaScript, checkPython, javascriptParams, pythonParams } from "./script-schema.ts";
 import { typedSpec } from "./spec-schema.ts";
+import { checkSql, sqlParams } from "./sql-schema.ts";
 import { checkWasm, wasmParams } from "./wasm-schema.ts";
 
 interface EngineRules {
@@ -17,6 +18,7 @@ const ENGINES = new Map<string, EngineRules>(
     wasm: { params: wasmParams, check: checkWasm },
     javascript: { params: javascriptParams, check: checkJavaScript },
     python: { params: pythonParams, check: checkPython },
+    sql: { params: sqlParams, check: checkSql },
     docker: { params: dockerParams, check: checkContainer },
   } satisfies Record<EngineType, EngineRules>),
 );

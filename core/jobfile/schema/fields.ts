@@ -255,11 +255,11 @@ export function either<A, B>(
 }
 
 /** A map whose keys are the user's own, so their case is kept. */
-export function textMap(
+export function textMap<Value = string>(
   keyPattern: RegExp,
   keyHint: string,
-  value: z.ZodType<string> = text(),
-): z.ZodType<Record<string, string>> {
+  value: z.ZodType<Value> = text() as z.ZodType<Value>,
+): z.ZodType<Record<string, Value>> {
   return z
     .preprocess(
       (map, context) => {
@@ -280,7 +280,9 @@ export function textMap(
 }
 
 /** A map whose keys are only shown and compared, so they may be any line of text. */
-export function freeTextMap(value?: z.ZodType<string>): z.ZodType<Record<string, string>> {
+export function freeTextMap<Value = string>(
+  value?: z.ZodType<Value>,
+): z.ZodType<Record<string, Value>> {
   return textMap(
     /^(?!\s)[^\p{Cc}\p{Cs}]{1,253}(?<!\s)$/u,
     "Use up to 253 characters on one line, with no space at either end.",

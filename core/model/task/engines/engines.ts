@@ -3,9 +3,10 @@ import type { EngineDescriptor } from "./descriptor.ts";
 import { DOCKER } from "./docker.ts";
 import { PYTHON } from "./python.ts";
 import { SCRIPT } from "./script.ts";
+import { SQL } from "./sql.ts";
 import { WASM } from "./wasm.ts";
 
-const ENGINES = { wasm: WASM, docker: DOCKER, javascript: SCRIPT, python: PYTHON };
+const ENGINES = { wasm: WASM, docker: DOCKER, javascript: SCRIPT, python: PYTHON, sql: SQL };
 export type EngineType = keyof typeof ENGINES;
 export const ENGINE_TYPES: string[] = Object.keys(ENGINES);
 
