@@ -10,6 +10,7 @@ import type { Assignment } from "../../core/protocol/messages.ts";
 import type { Workspace } from "../disk/workspace.ts";
 import type { Gate } from "../egress/gate.ts";
 import type { Cost, Staged, StagingContext, Unavailable } from "../sources/source.ts";
+import type { Exchange } from "./handler-protocol.ts";
 
 /** A run's signal aborts with one of these two reasons, or with the error of an exceeded limit. */
 export const STOPPED = new RunError(
@@ -49,6 +50,10 @@ export interface EngineRun {
   mounts: Mount[];
   /** The task's standard input, which then ends: a file, or at most {@link STDIN_BYTES_MAX} in memory. */
   stdin?: Uint8Array | Staged;
+  /** Present to run a script as a handler. */
+  exchange?: Exchange;
+  /** Further runs of the same task. An engine may make the first few of them, which saves it time. */
+  series?: Series;
   /** The mounts that are published. */
   results: { hostPath: string }[];
   workspace: Workspace;
@@ -78,6 +83,13 @@ export interface EngineRun {
   /** Guards the mounts' paths against changes while another program mounts them by name. */
   withMountsLocked<T>(mount: () => Promise<T>): Promise<T>;
   signal: AbortSignal;
+}
+
+export interface Series {
+  /** Each run's variables are added to the first run's. */
+  following: { env: Record<string, string>; stdin: Uint8Array }[];
+  /** Called with the end of each run that another follows. `Engine.run` gives the end of the last. */
+  onNext(end: Exit | RunError): void;
 }
 
 export interface Exit {

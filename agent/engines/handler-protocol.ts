@@ -34,7 +34,10 @@ export type Item =
   | [timeMs: number, topic: string, text: string]
   | [timeMs: number, topic: string, text: null, base64: string];
 
-/** Sets the value at a path of keys, or deletes the key. The empty path is the whole state. */
+/**
+ * Sets the value at a path of keys, or deletes the key. The empty path is the whole state. In an
+ * array, the index after the last adds an item, and deleting an index also deletes those after it.
+ */
 export type StateChange = [path: string[], value?: unknown];
 
 /** `index` counts from the first item that this report covers. `topic` is that given to `emit`. */
@@ -52,6 +55,26 @@ export interface Report {
    * one exceed `STATE_LENGTH_MAX`.
    */
   state?: "whole" | "changes";
+}
+
+/** Builds a state. A change can reach nothing but the state's own keys. */
+export function applyChanges(changes: StateChange[]): unknown {
+  const top: Record<string, unknown> = { state: {} };
+  for (const [path, value] of changes) {
+    let [parent, key] = [top, "state"];
+    for (const next of path) {
+      if (!Object.hasOwn(parent, key)) throw new RangeError(`The state has no key ${key}`);
+      [parent, key] = [parent[key] as typeof parent, next];
+    }
+    const attributes = { value, configurable: true, enumerable: true, writable: true };
+    if (Array.isArray(parent)) {
+      const index = Math.min(Number(key), parent.length);
+      if (value === undefined) parent.length = index;
+      else parent[index] = value;
+    } else if (value === undefined) delete parent[key];
+    else Object.defineProperty(parent, key, attributes);
+  }
+  return top.state;
 }
 
 /** With `waitMs`, the reply is an empty list if no item has arrived by then. */

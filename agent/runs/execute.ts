@@ -1,8 +1,8 @@
 import { formatDuration } from "../../core/base/duration.ts";
-import { type Failure, failure, RunError } from "../../core/base/failure.ts";
+import { type Failure, failure, failureOf, RunError } from "../../core/base/failure.ts";
 import { STDERR, STDOUT } from "../../core/base/frames.ts";
 import { allowsExitCode, runMsMax, type Task } from "../../core/model/task/task.ts";
-import type { Clock } from "../../core/platform/clock.ts";
+import { Alarm, type Clock } from "../../core/platform/clock.ts";
 import { type EngineRun, type Exit, STOPPED, SUSPENDED } from "../engines/engine.ts";
 import { Mask } from "../secrets/mask.ts";
 
@@ -26,7 +26,8 @@ export interface ExecuteOptions extends Pick<EngineRun, "task" | "gate" | "signa
 
 /**
  * Runs a task within its limits, masks its secrets and checks its exit code. Every run takes this
- * path, triggered or not. `start` must pass its two arguments on to the engine.
+ * path, triggered or not. `start` must pass its first two arguments on to the engine. In a series,
+ * it calls `next` between runs, which returns the ending of the run before unless that was killed.
  */
 export async function execute(
   {
@@ -40,44 +41,63 @@ export async function execute(
     log,
     captureStdout,
   }: ExecuteOptions,
-  start: (signal: AbortSignal, write: EngineRun["write"]) => Promise<Exit>,
+  start: (
+    signal: AbortSignal,
+    write: EngineRun["write"],
+    next: (end: Exit | RunError) => Ending | undefined,
+  ) => Promise<Exit>,
 ): Promise<Ending> {
   const killer = new AbortController();
   const onStop = (): void =>
     killer.abort(signal.reason === SUSPENDED && !isAdoptable ? STOPPED : signal.reason);
   if (signal.aborted) onStop();
   signal.addEventListener("abort", onStop);
-  const cancelTimeout =
-    timeLeftMs === undefined
-      ? undefined
-      : clock.after(timeLeftMs, () => killer.abort(timeoutOf(task)));
+  const timeout = new Alarm(clock);
+  const onTimeout = (): void => killer.abort(timeoutOf(task));
+  if (timeLeftMs !== undefined) timeout.set(timeLeftMs, onTimeout);
   const masks = { [STDOUT]: new Mask(secrets), [STDERR]: new Mask(secrets) };
-  try {
-    const exit = await start(killer.signal, (stream, bytes, options) => {
-      try {
-        if (captureStdout && stream === STDOUT) return captureStdout(bytes);
-        const masked = masks[stream].push(bytes);
-        // A replay from this cursor would lack the start of a secret that a mask holds back.
-        const isHeld = masks[STDOUT].isHolding || masks[STDERR].isHolding;
-        log(stream, masked, options && isHeld ? { ...options, cursor: undefined } : options);
-      } catch (error) {
-        killer.abort(error);
-      }
-    });
+
+  const write: EngineRun["write"] = (stream, bytes, options) => {
+    try {
+      if (captureStdout && stream === STDOUT) return captureStdout(bytes);
+      const masked = masks[stream].push(bytes);
+      // A replay from this cursor would lack the start of a secret that a mask holds back.
+      const isHeld = masks[STDOUT].isHolding || masks[STDERR].isHolding;
+      log(stream, masked, options && isHeld ? { ...options, cursor: undefined } : options);
+    } catch (error) {
+      killer.abort(error);
+    }
+  };
+  const flush = (): void => {
     for (const stream of [STDOUT, STDERR] as const)
       if (masks[stream].isHolding) log(stream, masks[stream].flush());
+  };
+  const next = (end: Exit | RunError): Ending | undefined => {
+    if (killer.signal.aborted) return undefined;
+    flush();
+    if (timeLeftMs !== undefined) timeout.set(timeLeftMs, onTimeout);
+    if (end instanceof RunError) return { failure: failureOf(explained(end, gate.firstDenial)) };
+    return checkExit(task, end, gate.firstDenial);
+  };
+
+  try {
+    const exit = await start(killer.signal, write, next);
+    flush();
     // The final write may have exceeded the output limit.
     killer.signal.throwIfAborted();
     return checkExit(task, exit, gate.firstDenial);
   } catch (error) {
-    // A program that is denied a connection often just panics.
-    const { firstDenial } = gate;
-    const isTrap = error instanceof RunError && error.failure.code === "Trap";
-    throw isTrap && firstDenial ? new RunError("Trap", error.message, `${firstDenial}.`) : error;
+    throw explained(error, gate.firstDenial);
   } finally {
-    cancelTimeout?.();
+    timeout.clear();
     signal.removeEventListener("abort", onStop);
   }
+}
+
+/** A program that is denied a connection often just panics. */
+function explained(error: unknown, denial: string | undefined): unknown {
+  const isTrap = error instanceof RunError && error.failure.code === "Trap";
+  return isTrap && denial ? new RunError("Trap", error.message, `${denial}.`) : error;
 }
 
 function checkExit(task: Task, { code, likelyCause }: Exit, denial: string | undefined): Ending {

@@ -51,6 +51,13 @@ export interface StreamRecord {
   tally?: TriggerStats;
   /** The checkpoint has values, so the record outlives a stop even if the queues are empty. */
   hasValues?: true;
+  /** How many keys the handler's state has. */
+  stateKeys?: number;
+  /** The version that owns the state, and the earlier ones whose last states are kept. */
+  stateVersion?: number;
+  earlierVersions?: number[];
+  /** The time of the handler's next tick. */
+  nextTickMs?: number;
   totals?: Record<"input" | "output" | "failed", QueueTotals>;
 }
 

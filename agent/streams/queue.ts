@@ -101,6 +101,10 @@ export class Queue<Details = never> {
     return this.#changed.size > 0;
   }
 
+  get hasUntaken(): boolean {
+    return this.totals.messages > this.#taken.size;
+  }
+
   get oldestAtMs(): number | undefined {
     if (this.totals.messages === 0) return undefined;
     const [oldest = this.#returned.at(-1)] = this.#taken;

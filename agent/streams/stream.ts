@@ -19,6 +19,7 @@ import {
   type StreamRecord,
 } from "./job-queues.ts";
 import type { Message, Queue } from "./queue.ts";
+import { StoredState } from "./stored-state.ts";
 
 const CHECK_INTERVAL_MS = 200;
 
@@ -32,6 +33,7 @@ export interface StreamOptions
 export class Stream {
   readonly queues: JobQueues;
   readonly intake: Intake;
+  readonly state: StoredState;
   /** The running version's readers of the input and the output. */
   readonly readers = new Set<() => void>();
   readonly #options: StreamOptions;
@@ -61,6 +63,7 @@ export class Stream {
       },
       onLoss: (messages) => this.#countDrops(messages),
     });
+    this.state = new StoredState(this.queues);
     this.#budget = new Budget(this.queues, options);
     this.intake = new Intake({
       ...options,
@@ -117,6 +120,7 @@ export class Stream {
   }
 
   #beginCommit(): () => void {
+    this.state.beginCommit();
     const { input, output, failed, record, bytes } = this.queues;
     const times = [input.oldestAtMs, output.oldestAtMs].filter((atMs) => atMs !== undefined);
     const queue = {

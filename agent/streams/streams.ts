@@ -73,6 +73,7 @@ export class Streams {
       await stream.start(trigger);
       this.#divideBudget();
       const goodVersion = revertsTo ?? jobVersion;
+      await stream.state.passTo(goodVersion);
       const lastVersion = queues.record.version ?? 0;
       if (lastVersion !== jobVersion && lastVersion > goodVersion)
         await removeFailed(queues, "replay", ({ version }) => version > goodVersion);

@@ -36,7 +36,7 @@ export async function watchCron(trigger: CronTrigger, context: CronContext): Pro
       if (scheduledMs === undefined) return;
       const stop = new AbortController();
       const firing = { scheduledMs, env: { TRIGGER_TIME: new Date(scheduledMs).toISOString() } };
-      const ended = context.fire(firing, stop.signal).then(() => {
+      const ended = context.fire([firing], stop.signal).then(() => {
         running.delete(stop);
         startWaiting();
       });

@@ -25,7 +25,10 @@ export interface Firing {
 
 /** What a kind of trigger works with, from when it starts until its signal aborts. */
 export interface TriggerContext extends Platform, Counter {
-  /** Runs the task once, and counts the run. It never throws. */
-  fire(firing: Firing, signal: AbortSignal): Promise<void>;
+  /**
+   * Runs the task for the first firing, and perhaps for some that follow, and counts the runs. It
+   * returns how many firings it has used, and never throws.
+   */
+  fire(firings: Firing[], signal: AbortSignal): Promise<number>;
   signal: AbortSignal;
 }

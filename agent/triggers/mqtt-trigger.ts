@@ -7,9 +7,11 @@ import { STDIN_BYTES_MAX } from "../engines/engine.ts";
 import type { InputDetails } from "../streams/job-queues.ts";
 import type { Entry } from "../streams/queue.ts";
 import type { Stream } from "../streams/stream.ts";
-import type { RunEnd, TriggerContext } from "./firing.ts";
+import type { Firing, RunEnd, TriggerContext } from "./firing.ts";
 
 const BACKLOG_BYTES_MAX = 16 * MiB;
+/** While runs are quick, more and more of them go to the engine together. */
+const SERIES = { runsMax: 256, quickMs: 100 };
 const NEWLINE = Buffer.from("\n");
 
 /** The messages of one topic that go to one run. */
@@ -32,26 +34,49 @@ export async function watchTopic(
   const { input } = stream.queues;
   /** `gathering` and `ready` hold their batches oldest first. */
   const gathering = new Map<string, Batch>();
-  const ready = new Set<Batch>();
+  const ready: Batch[] = [];
   const running = new Set<Promise<void>>();
   /** What the batches in `gathering` hold. */
   const held = { messages: 0, bytes: 0 };
   const { Batch, Backlog = 1 } = MQTT ?? {};
   const sizeMax = Math.min(Batch?.Size ?? 1, Backlog);
+  let seriesSize = 1;
   const heldBytesOf = ({ topic, entries, bytes }: Batch): number =>
     bytes + topic.length * entries.length;
 
   function startRuns(): void {
     while (!signal.aborted && running.size < Concurrency) {
-      const [batch] = ready;
+      const series = takeSeries();
+      if (series.length === 0) return;
+      const startedMs = clock.monotonicMs();
+      const run = context.fire(series.map(firingOf), signal).then((used) => {
+        const isQuick = used === series.length && clock.monotonicMs() - startedMs < SERIES.quickMs;
+        seriesSize = isQuick ? Math.max(seriesSize, Math.min(2 * used, SERIES.runsMax)) : used || 1;
+        ready.unshift(...series.slice(used));
+        running.delete(run);
+        startRuns();
+      });
+      running.add(run);
+    }
+  }
+
+  /** Takes the next batches. It leaves their share of the waiting messages to the other runs. */
+  function takeSeries(): Batch[] {
+    const sizeMax = Math.min(seriesSize, Math.ceil(input.totals.messages / Concurrency), Backlog);
+    let [size, bytes] = [0, 0];
+    while (size < sizeMax) {
+      const batch = ready[size];
       if (batch) {
-        start(batch);
+        bytes += batch.bytes;
+        if (size > 0 && bytes > STDIN_BYTES_MAX) break;
+        size++;
         continue;
       }
       const entry = input.take();
-      if (!entry) return;
+      if (!entry) break;
       gather(entry);
     }
+    return ready.splice(0, size);
   }
 
   function gather(entry: Entry<InputDetails>): void {
@@ -81,28 +106,21 @@ export async function watchTopic(
     batch.cancelWait?.();
     held.messages -= batch.entries.length;
     held.bytes -= heldBytesOf(batch);
-    ready.add(batch);
+    ready.push(batch);
   }
 
-  function start(batch: Batch): void {
-    ready.delete(batch);
-    const { topic, entries } = batch;
+  function firingOf({ topic, entries }: Batch): Firing {
     const messages = entries.map(({ message }) => message);
     const stdin = Batch
       ? Buffer.concat(messages.flatMap(({ payload }) => [payload, NEWLINE]))
       : messages[0]?.payload;
-    const firing = {
+    return {
       topic,
       stdin,
       env: { MQTT_TOPIC: topic, MQTT_MESSAGES: String(entries.length) },
       isReplay: messages.some(({ details }) => details?.isReplay),
       onEnd: (end: RunEnd) => finish(entries, end),
     };
-    const run = context.fire(firing, signal).then(() => {
-      running.delete(run);
-      startRuns();
-    });
-    running.add(run);
   }
 
   /** Removes the messages from the input queue, in the same commit as the run's output or failure. */

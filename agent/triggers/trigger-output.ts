@@ -27,6 +27,7 @@ type OnOutcome = (failure: Failure | undefined) => void;
 export interface Output {
   payload: Buffer;
   inputTopic: string | undefined;
+  topic?: string;
   /** Called once the broker has confirmed the output. */
   onHandled: (() => void) | undefined;
   /** Called once, with the broker's refusal if that arrives within `REFUSAL_WAIT_MS`. */

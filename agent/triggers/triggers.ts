@@ -1,13 +1,8 @@
 import { setMaxListeners } from "node:events";
 import { isClockPlausible } from "../../core/base/plausible-time.ts";
 import { storesEachRun } from "../../core/model/job-spec.ts";
-import {
-  isCron,
-  type MqttPublisherParams,
-  type TriggerSpec,
-  withDrops,
-  withFailure,
-} from "../../core/model/trigger.ts";
+import { descriptorOf } from "../../core/model/task/engines/engines.ts";
+import { isCron, type MqttPublisherParams, type TriggerSpec } from "../../core/model/trigger.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import type { FailedQuestion, FailedReply } from "../../core/protocol/messages.ts";
@@ -17,8 +12,9 @@ import type { TriggerHost, TriggerWrapper } from "../runs/trigger-host.ts";
 import type { ResolvedSecrets } from "../secrets/vault.ts";
 import type { SiteBroker } from "../site/site-broker.ts";
 import type { Streams } from "../streams/streams.ts";
-import type { RunEnd, TriggerContext } from "./firing.ts";
-import { forManyRuns, runLightly } from "./light-run.ts";
+import { fire } from "./fire.ts";
+import type { TriggerContext } from "./firing.ts";
+import { LightRunner } from "./light-run.ts";
 import { watchTopic } from "./mqtt-trigger.ts";
 import { TriggerOutput } from "./trigger-output.ts";
 import type { TriggerStates } from "./trigger-states.ts";
@@ -121,35 +117,17 @@ export class Triggers implements TriggerWrapper {
       broker &&
       new TriggerOutput({ params, trigger, version, nodeName, stream, broker, counter, clock });
     const isPublished = params !== undefined;
-    const light = { engine, parentRun: forManyRuns(parentRun), clock, secrets, isPublished };
+    const runner = new LightRunner({ engine, parentRun, clock, secrets, isPublished });
     const isStored = storesEachRun(assignment.spec);
-
-    const fire: TriggerContext["fire"] = async (firing, stop) => {
-      if (stream?.hasSpaceForOutput === false)
-        await stream.whenSpaceForOutput(stop).catch(() => {});
-      if (stop.aborted) return;
-      const running: Promise<RunEnd> | undefined = isStored
-        ? host.fireStored(firing.scheduledMs ?? 0, stop)?.then((failure) => ({ failure }))
-        : runLightly(light, firing, stop);
-      const atMs = clock.wallMs();
-      if (!running) return count((stats) => withDrops(stats, atMs, 1));
-      count((stats) => ({ ...stats, runs: stats.runs + 1, lastRunAtMs: atMs }));
-      const reportEnd = firing.isReplay ? undefined : host.onRunStarted?.();
-      const { stdout, ...end } = await running;
-      // A run that succeeded just before it was stopped need not be repeated.
-      if (stop.aborted && (end.failure || isStored)) return;
-      const failure = end.failure ?? (stdout && output?.whyNot(firing.topic));
-      if (failure) count((stats) => withFailure(stats, atMs, failure.message, firing.topic));
-      const onHandled = firing.onEnd?.({ failure });
-      const onOutcome = stop.aborted ? undefined : reportEnd;
-      if (stdout && !failure && output) {
-        onOutcome?.("unsent");
-        return output.add({ payload: stdout, inputTopic: firing.topic, onHandled, onOutcome });
-      }
-      onHandled?.();
-      onOutcome?.(failure);
+    const parts = { runner, host, counter, stream, output, isStored };
+    const context: TriggerContext = {
+      clock,
+      random,
+      logger,
+      ...counter,
+      fire: (firings, stop) => fire(parts, firings, stop),
+      signal,
     };
-    const context: TriggerContext = { clock, random, logger, ...counter, fire, signal };
 
     try {
       if (isCron(trigger)) {
@@ -163,6 +141,12 @@ export class Triggers implements TriggerWrapper {
         });
       }
       if (!stream) throw new Error("an MQTT trigger has no queue");
+      const { task } = parentRun;
+      if (descriptorOf(task.Engine).runsHandlers) {
+        const { runHandler } = await import("./handlers/run-handler.ts");
+        const published = isPublished ? output : undefined;
+        await runHandler({ ...parts, stream, output: published, version, task, trigger, signal });
+      }
       return await watchTopic(trigger, stream, version, context);
     } finally {
       await output?.close();

@@ -48,6 +48,7 @@ export async function compileScript(
     bundle(esbuild, await stripTypes(esbuild, text, source), text, source),
   );
   checkSize(`${source.name}, with its imports,`, compiled);
+  checkHandlerExports(source.name, text, compiled);
   return compiled;
 }
 
@@ -120,6 +121,17 @@ async function bundle(
       directory !== undefined,
     );
   }
+}
+
+/** Without its `export`, a handler would be left out, and its job would use up messages for nothing. */
+function checkHandlerExports(name: string, text: string, compiled: Uint8Array): void {
+  const declaration = /^(?:async function|function|const) (onMessage|onTick)\b/gm;
+  for (const [, unused = ""] of text.matchAll(declaration))
+    if (!Buffer.from(compiled).includes(unused))
+      throw invalid(
+        `${name} defines ${unused}, and neither exports nor uses it`,
+        `Write \`export function ${unused}\`.`,
+      );
 }
 
 /** A script appears to lie in the root of its sandbox. */

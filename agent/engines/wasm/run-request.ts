@@ -43,6 +43,8 @@ export function requestFor(run: EngineRun, ports: OpenPort[]): RunRequest {
     ...program,
     env: { ...program.env, ...env, ...portVariables(ports) },
     stdinFile: stdin instanceof Uint8Array ? undefined : stdin,
+    isHandler: run.exchange && true,
+    following: run.series?.following.map(({ env, stdin }) => ({ env, stdinBytes: stdin.length })),
     hasPorts: ports.length > 0,
     mounts: allMounts,
     hasTmp: !allMounts.some(({ guestPath }) => takenPaths.includes(guestPath)),

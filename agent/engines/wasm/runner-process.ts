@@ -69,6 +69,8 @@ export function spawnRunner([executable, ...args]: [
 /** The services of the agent that a guest can use through its runner. */
 export interface Host extends Pick<EngineRun, "write"> {
   answer(call: Message<HostCall>): Promise<Message<HostReply>>;
+  /** Takes the result of each run that another follows. */
+  onNext?(result: RunResult): void;
 }
 
 /** The agent's end of one runner. */
@@ -124,6 +126,8 @@ export class RunnerProcess {
     this.#send(request);
     try {
       const outcome = await result.promise;
+      // In a series, a result that follows a kill may be that of a later run.
+      if (request.head.following && this.#killReason) throw this.#killReason;
       if (!outcome.reusable) this.#isUsable = false;
       return outcome;
     } finally {
@@ -154,9 +158,11 @@ export class RunnerProcess {
     if (type === READY) {
       this.#info = decodeMessage<RunnerInfo>(message).head;
       this.#ready.resolve();
-    } else if (type === RESULT)
-      this.#current?.result.resolve(decodeMessage<RunResult>(message).head);
-    else if (type === NOTICE) void this.#current?.answer(decodeMessage(message));
+    } else if (type === RESULT) {
+      const result = decodeMessage<RunResult>(message).head;
+      if (result.hasNext) this.#current?.onNext?.(result);
+      else this.#current?.result.resolve(result);
+    } else if (type === NOTICE) void this.#current?.answer(decodeMessage(message));
     else if (type === CALL)
       void this.#current?.answer(decodeMessage(message)).then((reply) => this.#send(reply));
   }

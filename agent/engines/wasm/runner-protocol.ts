@@ -103,6 +103,8 @@ export type HostCall =
   | { op: "finish"; handle: number; meta?: ItemMeta }
   /** Creates the directory behind the guest's `/tmp`, which the agent removes after the run. */
   | { op: "createTmp" }
+  /** One step of `handler-protocol.ts`. */
+  | { op: "exchange"; waitMs?: number }
   /** Without the component's bytes, this call only checks the cache. */
   | { op: "transpile"; digest: string };
 
@@ -167,6 +169,10 @@ export interface RunRequest {
   /** The guest has a private `/tmp` beside its mounts. */
   hasTmp?: boolean;
   stdinFile?: Staged;
+  /** The script is run as a handler, or not at all. */
+  isHandler?: boolean;
+  /** Further runs, each with a fresh instance. Their standard inputs follow the first run's. */
+  following?: { env: Record<string, string>; stdinBytes: number }[];
   hasPorts: boolean;
   memoryBytesMax: number;
   diskBytesMax: number;
@@ -175,4 +181,6 @@ export interface RunRequest {
 export type RunResult = ({ exit: Exit } | { failure: Failure }) & {
   /** False if the runner should be replaced, which frees its memory. */
   reusable: boolean;
+  /** The runner goes on to the next run of the request's `following`. */
+  hasNext?: boolean;
 };

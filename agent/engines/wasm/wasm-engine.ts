@@ -111,15 +111,35 @@ export class WasmEngine implements Engine {
       cleanup.add({ close: () => runners.release(runner) });
       const kill = (reason: unknown): void => void runner.kill(reason);
       cleanup.add({ close: guardMemory(clock, runner.pid, request.memoryBytesMax, kill) });
-      const host = cleanup.add(
-        new RunHost({ run, ports, clock, kill, level, transpiler: this.#transpiler }),
-      );
-
-      const result = await runner.run(
-        { head: request, bytes: run.stdin instanceof Uint8Array ? run.stdin : undefined },
-        { write: run.write, answer: (call) => host.answer(call) },
-        run.signal,
-      );
+      const hostOptions = { run, ports, clock, kill, level, transpiler: this.#transpiler };
+      /** Most runs of a series make no call, and so need no host. */
+      let host: RunHost | undefined;
+      const closeHost = (): void => {
+        const closing = host?.close();
+        if (closing) cleanup.add({ close: () => closing });
+        host = undefined;
+      };
+      const inputs = [run, ...(run.series?.following ?? [])].map(({ stdin }) => stdin);
+      const result = await runner
+        .run(
+          {
+            head: request,
+            bytes: Buffer.concat(inputs.filter((each) => each instanceof Uint8Array)),
+          },
+          {
+            write: run.write,
+            answer(call) {
+              host ??= new RunHost(hostOptions);
+              return host.answer(call);
+            },
+            onNext(result) {
+              closeHost();
+              run.series?.onNext("exit" in result ? result.exit : RunError.from(result.failure));
+            },
+          },
+          run.signal,
+        )
+        .finally(closeHost);
       if ("exit" in result) return result.exit;
       throw RunError.from(result.failure);
     } finally {

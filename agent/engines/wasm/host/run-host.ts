@@ -11,7 +11,7 @@ import { connect, datagrams, listen, lookUp } from "./sockets.ts";
 import type { Transpiler } from "./transpiler.ts";
 
 export interface RunHostOptions {
-  run: Pick<EngineRun, "gate" | "announce" | "workspace" | "signal">;
+  run: Pick<EngineRun, "gate" | "announce" | "workspace" | "signal" | "exchange">;
   ports: OpenPort[];
   clock: Clock;
   transpiler: Transpiler;
@@ -61,6 +61,10 @@ export class RunHost {
           // What can't be removed now is removed with the workspace.
           this.#cleanup.add({ close: () => removeTree(path).catch(() => {}) });
           return { head: { path } };
+        }
+        case "exchange": {
+          const reply = await run.exchange?.(bytes ?? new Uint8Array(), call.waitMs);
+          return { head: {}, bytes: Buffer.from(reply ?? "null") };
         }
         case "transpile": {
           const work = {

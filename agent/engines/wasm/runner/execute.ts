@@ -70,7 +70,7 @@ function createTmp(): string {
 
 async function runEntry(session: Session): Promise<void> {
   const { request, cache } = session;
-  if (request.isJavaScript) (await import("./javascript/run-script.ts")).runScript(session);
+  if (request.isJavaScript) await (await import("./javascript/run-script.ts")).runScript(session);
   const entry = loadModule(request.entry, request.mounts, cache);
   if ("instantiate" in entry) await (await import("./component.ts")).runComponent(entry, session);
   else entrypointOf(new Linker(session).link(entry), request.entrypoint)();

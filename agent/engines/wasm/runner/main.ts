@@ -4,6 +4,7 @@ import { enableFeatures, ownSupport } from "../binary/runtime-features.ts";
 import {
   encodeMessage,
   MEASURE_MEMORY,
+  type Message,
   READY,
   RESULT,
   type RunnerInfo,
@@ -14,6 +15,9 @@ import { execute } from "./execute.ts";
 import { collectIfGrown, isSampleDue, isSmallEnoughToKeep } from "./garbage.ts";
 import { measureLargestMemory } from "./memories.ts";
 import { ModuleCache } from "./module-cache.ts";
+
+/** A series ends after this long, so that its other runs can go to a runner that is free. */
+const SERIES_MS_MAX = 50;
 
 // Ctrl-C and systemd signal the whole process group, but only the agent may end a run.
 for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => {});
@@ -36,14 +40,33 @@ const info: RunnerInfo = {
 send(READY, encodeMessage({ head: info }));
 
 for (;;) {
-  const result = await execute(receive<RunRequest>(), cache, send);
-  result.reusable &&= isInSync();
-  const shouldSample = isSampleDue();
-  if (shouldSample) result.reusable &&= isSmallEnoughToKeep(cache.sourceBytes);
-  send(RESULT, encodeMessage({ head: result }));
-  if (!shouldSample) continue;
-  // The runtime gets to finish deferred work, such as optimising code, before the loop blocks
-  // again.
-  await new Promise(setImmediate);
-  collectIfGrown();
+  const runs = runsIn(receive<RunRequest>());
+  const endMs = performance.now() + SERIES_MS_MAX;
+  for (const [index, run] of runs.entries()) {
+    const result = await execute(run, cache, send);
+    result.reusable &&= isInSync();
+    const shouldSample = isSampleDue();
+    if (shouldSample) result.reusable &&= isSmallEnoughToKeep(cache.sourceBytes);
+    result.hasNext = result.reusable && index + 1 < runs.length && performance.now() < endMs;
+    send(RESULT, encodeMessage({ head: result }));
+    if (shouldSample) {
+      // The runtime gets to finish deferred work, such as optimising code, before the loop blocks
+      // again.
+      await new Promise(setImmediate);
+      collectIfGrown();
+    }
+    if (!result.hasNext) break;
+  }
+}
+
+function runsIn({ head, bytes = new Uint8Array() }: Message<RunRequest>): Message<RunRequest>[] {
+  const { following = [] } = head;
+  let end = following.reduce((length, { stdinBytes }) => length - stdinBytes, bytes.length);
+  const runs = [{ head, bytes: bytes.subarray(0, end) }];
+  for (const { env, stdinBytes } of following) {
+    const stdin = bytes.subarray(end, end + stdinBytes);
+    runs.push({ head: { ...head, env: { ...head.env, ...env } }, bytes: stdin });
+    end += stdinBytes;
+  }
+  return runs;
 }

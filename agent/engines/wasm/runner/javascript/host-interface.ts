@@ -185,6 +185,8 @@ export interface ProcessCalls {
   exit(code: number): never;
   /** Monotonic milliseconds since the script started. */
   now(): number;
+  /** One step of `handler-protocol.ts`. */
+  exchange(sent: string, waitMs: number | undefined): string;
   fillRandom(bytes: Uint8Array): void;
   /** Formats the script's own frames, with positions in the user's files. */
   formatStack(frames: StackFrame[]): string;
@@ -210,6 +212,7 @@ export interface ScriptStart {
   argv: string[];
   env: Record<string, string>;
   hasPorts: boolean;
+  isHandler?: boolean;
 }
 
 /** What the host calls in the guest. */

@@ -1,6 +1,7 @@
 import { randomFillSync } from "node:crypto";
 import { RunError } from "../../../../../core/base/failure.ts";
 import { formatBytes } from "../../../../../core/base/units.ts";
+import { exchange } from "../../to-host/exchange.ts";
 import { GuestExit } from "../../wasip1/abi.ts";
 import { withModuleFile } from "../module-files.ts";
 import type { Session } from "../session.ts";
@@ -16,13 +17,17 @@ import { MappedScript } from "./stack-trace.ts";
 import { textCalls } from "./text-calls.ts";
 
 /** Runs a JavaScript module until it exits. It ends by throwing, as a WASI module's exit does. */
-export function runScript(session: Session): never {
-  const { entry, mounts, args, env, hasPorts, memoryBytesMax } = session.request;
+export async function runScript(session: Session): Promise<never> {
+  const { entry, mounts, args, env, hasPorts, isHandler, memoryBytesMax } = session.request;
   const name = entry.names[0] ?? "script.js";
   const script = new MappedScript(
     name,
     withModuleFile(entry, mounts, (read) => read()),
   );
+  if (isHandler) {
+    const { definesHandler } = await import("./defines-handler.ts");
+    if (!definesHandler(Buffer.from(script.code).toString())) throw new GuestExit(0);
+  }
   session.wasi.preopenRoot();
   try {
     const sandbox = new Sandbox(session, {
@@ -35,7 +40,7 @@ export function runScript(session: Session): never {
       ...processCalls(script),
     });
     const argv = ["node", name.replace(/^\/*/, "/"), ...args];
-    sandbox.call("start", { argv, env, hasPorts } satisfies ScriptStart);
+    sandbox.call("start", { argv, env, hasPorts, isHandler } satisfies ScriptStart);
     reportingUncaught(sandbox, () =>
       sandbox.call("onEvaluated", sandbox.vm.evaluate(script.code, name, "module")),
     );
@@ -72,6 +77,8 @@ function processCalls(script: MappedScript): ProcessCalls {
       throw new GuestExit(Number(code) & 0xff);
     },
     now: () => performance.now() - startMs,
+    exchange: (sent, waitMs) =>
+      exchange(String(sent), waitMs === undefined ? undefined : Number(waitMs) || 0).toString(),
     fillRandom: (bytes) => void randomFillSync(bytesOf(bytes)),
     formatStack: (frames) => script.formatStack(frames),
   };

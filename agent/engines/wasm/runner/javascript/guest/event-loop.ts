@@ -4,6 +4,7 @@ import { checkFunction, host } from "./host.ts";
 type Callback = (...args: never[]) => void;
 
 const DELAY_MS_MAX = 2 ** 31 - 1;
+const WATCHER_POLL_MS = 20;
 
 const ticks: (() => void)[] = [];
 /** Callbacks that are ready in this turn of the loop. */
@@ -119,6 +120,15 @@ export function watch(wait: Wait, act: () => void): () => void {
 export async function take(handle: number): Promise<[HostReply, Uint8Array | undefined]> {
   await whenReady({ handle, op: "take" });
   return host.take(handle, true);
+}
+
+/** How long the script can block before one of its callbacks may be due. Undefined if it has none. */
+export function idleMs(): number | undefined {
+  if (ticks.length > 0 || nextReady < ready.length) return 0;
+  let ms = watchers.size > 0 ? WATCHER_POLL_MS : undefined;
+  for (const { dueMs } of timers.values())
+    ms = Math.min(ms ?? Infinity, Math.max(0, dueMs - host.now()));
+  return ms;
 }
 
 /** Returns whether there were any. */

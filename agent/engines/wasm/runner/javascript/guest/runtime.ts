@@ -4,6 +4,7 @@ import { console } from "./console.ts";
 import { codedError } from "./errors.ts";
 import { runNext, runTicks } from "./event-loop.ts";
 import { fetch } from "./fetch.ts";
+import { definesHandler, prepareHandler } from "./handler.ts";
 import { host } from "./host.ts";
 import { Headers, Request, Response } from "./http-messages.ts";
 import { inspect } from "./inspect.ts";
@@ -26,6 +27,7 @@ const FAILED_HANDLER_EXIT_CODE = 7;
 
 const unhandled = new Map<object, unknown>();
 let hasPorts = false;
+let runHandler: ReturnType<typeof prepareHandler> | undefined;
 let hasEvaluated = false;
 let hasAnnouncedExit = false;
 
@@ -67,8 +69,16 @@ function onUncaught(error: unknown, origin = "uncaughtException"): void {
   exit(1);
 }
 
-function onExports({ default: handler }: Record<string, unknown>): void {
+function onExports(exports: Record<string, unknown>): void {
+  const handler = exports.default;
   hasEvaluated = true;
+  if (runHandler) return void runHandler(exports).catch(onUncaught);
+  if (definesHandler(exports)) {
+    console.error(
+      "The script exports onMessage or onTick, and the job has no messages or ticks. Give a daemon a Trigger with MQTT, File or Every, or try the job with `dunlin test`.",
+    );
+    exit(1);
+  }
   if (typeof (handler as Partial<Handler> | undefined)?.fetch !== "function") return;
   if (hasPorts) void serve(handler as Handler);
   else {
@@ -98,6 +108,7 @@ Object.assign(runtimeExports, {
     process.argv.push(...settings.argv);
     Object.assign(process.env, settings.env);
     hasPorts = settings.hasPorts;
+    if (settings.isHandler) runHandler = prepareHandler();
   },
   moduleSource,
   onUncaught,
