@@ -44,11 +44,12 @@ export async function compileScript(
   const text = decodeText(source.bytes, source.name);
   if (text.startsWith(COMPILED_MARK)) return Buffer.from(text);
   checkNesting(source.name, text);
-  const compiled = await withEsbuild(source.name, clock, async (esbuild) =>
-    bundle(esbuild, await stripTypes(esbuild, text, source), text, source),
-  );
+  const compiled = await withEsbuild(source.name, clock, async (esbuild) => {
+    const stripped = await stripTypes(esbuild, text, source);
+    checkHandlerExports(source.name, stripped);
+    return bundle(esbuild, stripped, text, source);
+  });
   checkSize(`${source.name}, with its imports,`, compiled);
-  checkHandlerExports(source.name, text, compiled);
   return compiled;
 }
 
@@ -123,11 +124,12 @@ async function bundle(
   }
 }
 
-/** Without its `export`, a handler would be left out, and its job would use up messages for nothing. */
-function checkHandlerExports(name: string, text: string, compiled: Uint8Array): void {
+/** Without its `export`, a handler is never called, and its job would use up messages for nothing. */
+function checkHandlerExports(name: string, stripped: string): void {
   const declaration = /^(?:async function|function|const) (onMessage|onTick)\b/gm;
-  for (const [, unused = ""] of text.matchAll(declaration))
-    if (!Buffer.from(compiled).includes(unused))
+  // esbuild has removed the comments, and has added a call of `__name` for each function.
+  for (const [, unused] of stripped.matchAll(declaration))
+    if (stripped.match(new RegExp(`(?<!__name\\(|")\\b${unused}\\b`, "g"))?.length === 1)
       throw invalid(
         `${name} defines ${unused}, and neither exports nor uses it`,
         `Write \`export function ${unused}\`.`,
