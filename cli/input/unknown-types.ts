@@ -2,6 +2,7 @@ import { quote, suggest } from "../../core/base/messages.ts";
 import type { Path, Problem } from "../../core/base/problems.ts";
 import { KNOWN_TYPES } from "../../core/jobfile/schema/spec-schema.ts";
 import type { JobSpec } from "../../core/model/job-spec.ts";
+import { hasLifecycleTasks } from "../../core/model/task/lifecycle.ts";
 import { type Spec, sourcesOf } from "../../core/model/task/task.ts";
 
 type Kind = keyof typeof KNOWN_TYPES;
@@ -19,7 +20,9 @@ export function unknownTypesIn(
       const known = [...new Set([...KNOWN_TYPES[kind], ...(offered?.[kind] ?? [])])];
       if (known.includes(Type)) return [];
       const message = `This version of Dunlin has no ${kind} ${quote(Type)}${offered ? ", and no node offers it" : ""}`;
-      return [{ message, hint: suggest(Type, known), path: ["Tasks", index, ...field, "Type"] }];
+      // A spec has its main task first, so an index would not be the job file's.
+      const path = hasLifecycleTasks({ Tasks }) ? ["Tasks"] : ["Tasks", index, ...field, "Type"];
+      return [{ message, hint: suggest(Type, known), path }];
     };
     return [
       ...check("engine", task.Engine, ["Engine"]),

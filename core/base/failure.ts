@@ -21,6 +21,8 @@ export interface Failure {
   hint: string;
   /** With `MissingFeature`: every feature that the module uses, so that a suitable node can be found. */
   wasmFeatures?: string[];
+  /** In a job with several tasks, the name of the one that failed while it ran. */
+  task?: string;
 }
 
 const TYPE_OF_CODE = {

@@ -9,18 +9,20 @@ export const FIELD_FEATURES = {
   ShmSize: "shm-size",
   ProgramName: "program-name",
   Stdin: "stdin",
+  Lifecycle: "task-lifecycle",
   "Trigger.Every": "trigger-every",
 } as const;
 
 /** The job's fields that only an agent with the matching feature applies. */
 export function newerFieldsOf(
   { GracePeriod, Preemptible, Trigger }: JobSpec,
-  { Engine, Stdin }: Task,
+  { Engine, Stdin, Lifecycle }: Task,
 ): (keyof typeof FIELD_FEATURES)[] {
   // Every preemptible job has a GracePeriod, and older agents apply it when they preempt.
   const needsGrace = isContainer(Engine) && GracePeriod !== undefined && !Preemptible;
   return [
     ...(needsGrace ? (["GracePeriod"] as const) : []),
+    ...(Lifecycle ? (["Lifecycle"] as const) : []),
     ...(Stdin ? (["Stdin"] as const) : []),
     ...(isStream(Trigger) && Trigger.Every ? (["Trigger.Every"] as const) : []),
     ...(descriptorOf(Engine).newerParams?.(Engine.Params) ?? []),

@@ -18,14 +18,15 @@ import {
 import { type Constraint, formatConstraint, isPreference, matches } from "./selectors.ts";
 import { type Toleration, untolerated } from "./taints.ts";
 import { descriptorOf } from "./task/engines/engines.ts";
+import { stagesOf, tasksRunWith } from "./task/lifecycle.ts";
 import { credentialsOf } from "./task/secret-references.ts";
 import { demandOf, hostAccessOf, sourcesOf, type Task } from "./task/task.ts";
 import { mqttSourceOf } from "./trigger.ts";
 import { wasmFeaturesOf, whyLacksFeatures } from "./wasm/features.ts";
 
-/** All that a task asks of a node. Tasks with equal needs fit the same nodes. */
+/** All that a task and those around it ask of a node. Tasks with equal needs fit the same nodes. */
 export interface Needs {
-  engine: string;
+  engines: string[];
   sources: string[];
   /** Empty if the job has its own credentials for the publisher. */
   publishers: string[];
@@ -46,15 +47,19 @@ export interface Needs {
 
 export function needsOf(spec: JobSpec, task: Task): Needs {
   const { Constraints, Tolerations = [] } = spec;
+  const tasks = tasksRunWith(spec, task);
+  const allOf = <T>(of: (task: Task) => T[]): T[] => [...new Set(tasks.flatMap(of))];
+  const mostOf = <T>(levels: readonly T[], of: (task: Task) => T): T =>
+    levels[Math.max(...tasks.map((each) => levels.indexOf(of(each))))] as T;
   return {
-    engine: task.Engine.Type,
-    sources: [...new Set(sourcesOf(task).map(({ Type }) => Type))].sort(),
+    engines: allOf(({ Engine }) => [Engine.Type]),
+    sources: allOf((each) => sourcesOf(each).map(({ Type }) => Type)).sort(),
     publishers: credentialsOf(task.Publisher) ? [] : [task.Publisher.Type],
-    wasmFeatures: wasmFeaturesOf(task),
+    wasmFeatures: allOf(wasmFeaturesOf),
     subscribes: mqttSourceOf(spec.Trigger) !== undefined,
-    newerFields: newerFieldsOf(spec, task),
-    network: reachOf(task.Network),
-    hostPaths: hostAccessOf(task),
+    newerFields: allOf((each) => newerFieldsOf(spec, each)),
+    network: mostOf(NETWORK_REACHES, ({ Network }) => reachOf(Network)),
+    hostPaths: mostOf(["none", "read", "write"] as const, hostAccessOf),
     constraints: Constraints.filter((constraint) => !isPreference(constraint)),
     tolerations: Tolerations,
     isPerNode: isPerNode(spec),
@@ -63,13 +68,24 @@ export function needsOf(spec: JobSpec, task: Task): Needs {
   };
 }
 
-/** What an execution reserves: capacity for as many runs as its trigger may have at once. */
-export function reservationOf({ Trigger, Tasks }: JobSpec, task: Task = Tasks[0]): Reservation {
-  const runs = Trigger?.Concurrency ?? 1;
-  const resources = sumResources(Array<Resources>(runs).fill(demandOf(task)));
-  return descriptorOf(task.Engine).sandbox === "runner"
-    ? { ...resources, runners: runs }
-    : resources;
+/**
+ * What an execution reserves: the most that its tasks can use at once, for as many runs as its
+ * trigger may have at once. Disk adds up over all tasks, since their files stay until the end.
+ */
+export function reservationOf(spec: JobSpec, task: Task = spec.Tasks[0]): Reservation {
+  const runs = spec.Trigger?.Concurrency ?? 1;
+  const peak = { ...NO_RESOURCES };
+  let runners = 0;
+  for (const stage of stagesOf(tasksRunWith(spec, task))) {
+    const demand = sumResources(stage.map(demandOf));
+    for (const kind of ["CPU", "Memory", "GPU"] as const)
+      peak[kind] = Math.max(peak[kind], demand[kind]);
+    peak.Disk += demand.Disk;
+    const inRunners = stage.filter(({ Engine }) => descriptorOf(Engine).sandbox === "runner");
+    runners = Math.max(runners, inRunners.length * runs);
+  }
+  const resources = sumResources(Array<Resources>(runs).fill(peak));
+  return runners > 0 ? { ...resources, runners } : resources;
 }
 
 /** What a reservation takes from this node: its resources, and the memory of its runners. */
@@ -92,7 +108,7 @@ export function whyUnfit(needs: Needs, info: NodeInfo): string | undefined {
   const unmet = needs.constraints.find((constraint) => !matches(info.labels, constraint));
   if (unmet) return `does not match ${formatConstraint(unmet)}`;
   const lacking =
-    lacks("engine", [needs.engine], info.engines) ??
+    lacks("engine", needs.engines, info.engines) ??
     whyLacksFeatures(needs.wasmFeatures, info.wasm) ??
     lacks("source", needs.sources, info.sources) ??
     lacks("publisher", needs.publishers, info.publishers);

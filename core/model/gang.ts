@@ -1,5 +1,6 @@
 import type { Execution } from "./execution.ts";
 import type { JobSpec } from "./job-spec.ts";
+import { mainTasksOf } from "./task/lifecycle.ts";
 import type { Task } from "./task/task.ts";
 
 /** Each member's environment lists all the others, so a gang's size is limited. */
@@ -41,15 +42,15 @@ export interface Role {
   index: number;
 }
 
-export function rolesOf({ Tasks }: Pick<JobSpec, "Tasks">): Role[] {
-  return Tasks.flatMap((task) =>
+export function rolesOf(spec: Pick<JobSpec, "Tasks">): Role[] {
+  return mainTasksOf(spec).flatMap((task) =>
     Array.from({ length: task.Count ?? 1 }, (_, index) => ({ task, index })),
   );
 }
 
 export function roleAt(spec: Pick<JobSpec, "Tasks">, partition: number): Role {
   let index = partition;
-  for (const task of spec.Tasks) {
+  for (const task of mainTasksOf(spec)) {
     if (index < (task.Count ?? 1)) return { task, index };
     index -= task.Count ?? 1;
   }
@@ -60,7 +61,7 @@ export function memberName({ task, index }: Role): string {
   return `${task.Name}-${index}`;
 }
 
-/** The job with the one task that the execution runs. */
+/** The job with only the tasks that the execution runs. */
 export function specFor<Spec extends JobSpec>(
   spec: Spec,
   { partition }: Pick<Execution, "partition">,

@@ -37,6 +37,7 @@ export interface JobSpec {
   Gang?: GangSpec;
   Notifications?: NotificationRule[];
   TTLAfterFinished?: string;
+  /** The main task and then those with a `Lifecycle`, or the roles of a gang. */
   Tasks: [Task, ...Task[]];
 }
 

@@ -4,6 +4,7 @@ import { graceMsOf } from "./grace-period.ts";
 import type { Job, Release } from "./job.ts";
 import type { JobSpec, UpdatePolicy } from "./job-spec.ts";
 import { isContainer } from "./task/engines/engines.ts";
+import { hasLifecycleTasks } from "./task/lifecycle.ts";
 import type { S3SourceParams } from "./task/storage.ts";
 import { runMsMax, sourcesOf } from "./task/task.ts";
 import { isCron } from "./trigger.ts";
@@ -88,8 +89,9 @@ export function definitionOf({ Tasks, Trigger, Count, GracePeriod }: JobSpec): u
     const partition = Type === "s3" ? (Params as S3SourceParams).Partition : undefined;
     return partition !== undefined && partition.Type !== "none";
   });
-  // A container is created with its grace period.
-  const graceMs = isContainer(Tasks[0].Engine) ? graceMsOf({ GracePeriod }) : undefined;
+  // A container is created with its grace period, which also limits poststop tasks after a stop.
+  const usesGrace = isContainer(Tasks[0].Engine) || hasLifecycleTasks({ Tasks });
+  const graceMs = usesGrace ? graceMsOf({ GracePeriod }) : undefined;
   return { Tasks, Trigger, Count: isPartitioned ? Count : undefined, graceMs };
 }
 

@@ -13,7 +13,7 @@ import { bundleVersionSchema } from "../../core/jobfile/schema/upgrade-schema.ts
 import { type Execution, isKept, isPlaced, RUNS_MAX, refOf } from "../../core/model/execution.ts";
 import { specFor } from "../../core/model/gang.ts";
 import type { Job } from "../../core/model/job.ts";
-import { diskBytesMax } from "../../core/model/task/task.ts";
+import { resultBytesMax } from "../../core/model/task/lifecycle.ts";
 import { blobsNamedBy } from "../../core/model/uploads.ts";
 import {
   type Abandonment,
@@ -206,9 +206,9 @@ export function createAgentApi(parts: AgentApiParts): Hono<Env> {
     const upload = uploadRef(c);
     const offset = validate(offsetSchema, c.req.query("offset"), "offset");
     // Gzip can add a little to data that does not compress.
-    const resultBytesMax =
-      (diskBytesMax(specFor(job.spec, execution).Tasks[0]) + OUTPUT_BYTES_MAX) * 1.01 + MiB;
-    const bytesMax = upload.kind === "log" ? LOG_BYTES_MAX : resultBytesMax;
+    const archiveBytesMax =
+      (resultBytesMax(specFor(job.spec, execution).Tasks) + OUTPUT_BYTES_MAX) * 1.01 + MiB;
+    const bytesMax = upload.kind === "log" ? LOG_BYTES_MAX : archiveBytesMax;
     const isRotated = upload.kind === "log" && c.req.query("segment") !== undefined;
     const place = isRotated && validate(segmentPlaceSchema, c.req.query(), "The segment");
     return gate.append(c.env, { job, execution, upload }, offset, async () => {

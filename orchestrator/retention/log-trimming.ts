@@ -1,6 +1,7 @@
 import { MiB } from "../../core/base/units.ts";
 import type { Execution } from "../../core/model/execution.ts";
 import { isLongRunning, type JobSpec } from "../../core/model/job-spec.ts";
+import { mainTasksOf } from "../../core/model/task/lifecycle.ts";
 import type { UploadRef } from "../../core/protocol/transfers.ts";
 import { uploadOfRef } from "../blobs/references.ts";
 import { shortenedOutput } from "../state/ended-logs.ts";
@@ -35,7 +36,7 @@ interface JobLogs {
 /** Whether a run's log is only a log. The output of a task that has no result directories is its result. */
 export function isOnlyLog(spec: JobSpec, { firedBy }: Execution): boolean {
   if (isLongRunning(spec) && !firedBy) return true;
-  return spec.Tasks.every(({ ResultPaths }) => ResultPaths.length > 0);
+  return mainTasksOf(spec).every(({ ResultPaths }) => ResultPaths.length > 0);
 }
 
 /** Frees space by removing the oldest output of the job whose logs take up most. */

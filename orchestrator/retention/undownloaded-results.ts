@@ -4,6 +4,7 @@ import { KiB } from "../../core/base/units.ts";
 import { type Execution, type ExecutionRef, isKept, refOf } from "../../core/model/execution.ts";
 import type { Job } from "../../core/model/job.ts";
 import type { JobSpec } from "../../core/model/job-spec.ts";
+import { mainTasksOf } from "../../core/model/task/lifecycle.ts";
 import { allowsExitCode, deletesInputs } from "../../core/model/task/task.ts";
 import { readArchive } from "../../core/platform/archive.ts";
 import type { Store } from "../../core/platform/store.ts";
@@ -200,7 +201,7 @@ export class UndownloadedResults {
   }
 
   /** Whether the run deleted sources. A run that failed or found no files deletes nothing. */
-  async #hasSources({ Tasks }: JobSpec, digest: string): Promise<boolean> {
+  async #hasSources(spec: JobSpec, digest: string): Promise<boolean> {
     try {
       for await (const entry of readArchive(this.#blobs.read(digest))) {
         const { name, type } = entry.header;
@@ -208,7 +209,7 @@ export class UndownloadedResults {
         if (name !== "exitCode") entry.resume();
         else {
           const exitCode = Number(await text(entry as AsyncIterable<Uint8Array>));
-          if (!Tasks.some((task) => allowsExitCode(task, exitCode))) return false;
+          if (!mainTasksOf(spec).some((task) => allowsExitCode(task, exitCode))) return false;
         }
       }
       return false;

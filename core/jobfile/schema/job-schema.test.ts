@@ -116,7 +116,7 @@ test("what is dropped or changed comes with a warning", () => {
 test("a second task is refused unless the job is a gang, since it would never run", () => {
   const [task] = job().Tasks;
   const Tasks = [task, { ...task, Name: "second" }];
-  expect(() => readSubmission(job({}, { Tasks }))).toThrow("Tasks[1]: a job runs one task");
+  expect(() => readSubmission(job({}, { Tasks }))).toThrow("Tasks[1]: a job has one main task");
   expect(readSubmission(job({}, { Tasks, Gang: {} })).spec.Tasks).toHaveLength(2);
 });
 

@@ -26,6 +26,7 @@ import {
   parseConstraint,
 } from "../../model/selectors.ts";
 import type { Toleration } from "../../model/taints.ts";
+import { TASKS_MAX } from "../../model/task/lifecycle.ts";
 import { hostAccessOf, type Task } from "../../model/task/task.ts";
 import { asBacalhauReads } from "./bacalhau-leniency.ts";
 import {
@@ -50,6 +51,7 @@ import {
 } from "./fields.ts";
 import { checkNoRoles, gangSchema, readGang } from "./gang-schema.ts";
 import { outlined } from "./json-schema.ts";
+import { withMainTaskFirst } from "./lifecycle-schema.ts";
 import { checkDeletion, resultWarnings } from "./result-checks.ts";
 import { webUrl } from "./storage-schema.ts";
 import { nameSchema, taskSchema } from "./task-schema.ts";
@@ -217,7 +219,9 @@ export const jobFields = fields(
     Tolerations: list(toleration, 16)
       .transform(unlessEmpty)
       .describe("The taints that it may run beside"),
-    Tasks: boundedList(taskSchema, 1, 16).describe("Only the first runs, unless the job is a gang"),
+    Tasks: boundedList(taskSchema, 1, TASKS_MAX).describe(
+      "The main task and any with a Lifecycle, or the roles of a gang",
+    ),
   },
   SERVER_FIELDS,
 );
@@ -257,17 +261,21 @@ export function readSubmission(
   const warnings: string[] = [];
   const job = asBacalhauReads(Job, (warning) => warnings.push(warning));
   const given = validate(jobFields, job, "Job", isWrapped ? ["Job"] : []);
+  const spec = withMainTaskFirst({ ...given, Tasks: given.Tasks as JobSpec["Tasks"] }, (Tasks) =>
+    specOf({ ...given, Tasks }, namespace, warnings),
+  );
+  return { spec, force: Force, warnings };
+}
 
-  const Tasks = given.Tasks as JobSpec["Tasks"];
-  const [task, ...extraTasks] = Tasks;
-  if (!given.Gang) checkNoRoles({ ...given, Tasks });
-  const gang = given.Gang && readGang(given.Gang, { ...given, Tasks });
-  if (extraTasks.length > 0 && !given.Gang)
-    throw wrongField(
-      ["Tasks", 1],
-      "a job runs one task, so this one would never run",
-      "Make it a job of its own, or add Gang: {} to run the tasks together.",
-    );
+function specOf(
+  given: z.infer<typeof jobFields> & Pick<JobSpec, "Tasks">,
+  namespace: string,
+  warnings: string[],
+): JobSpec {
+  const { Tasks } = given;
+  const [task, ...otherTasks] = Tasks;
+  if (!given.Gang) checkNoRoles(given);
+  const gang = given.Gang && readGang(given.Gang, given);
   const meta = Object.entries(given.Meta).filter(([key]) => !key.startsWith(RESERVED_META_PREFIX));
   if (meta.length < Object.keys(given.Meta).length) {
     warnings.push(`Meta keys under ${RESERVED_META_PREFIX} are reserved, and were dropped.`);
@@ -279,12 +287,14 @@ export function readSubmission(
     Meta: Object.fromEntries(meta),
     Update: updateOf(given, task),
     Disconnect: {
-      ReplaceAfter:
-        given.Disconnect.ReplaceAfter ?? defaultReplaceAfter(given, gang?.Tasks ?? [task]),
+      ReplaceAfter: given.Disconnect.ReplaceAfter ?? defaultReplaceAfter(given, Tasks),
     },
     GracePeriod: gracePeriodOf(given),
     Gang: undefined,
-    Tasks: [isLongRunning(given) && !given.Trigger ? withoutTimeLimits(task, warnings) : task],
+    Tasks: [
+      isLongRunning(given) && !given.Trigger ? withoutTimeLimits(task, warnings) : task,
+      ...otherTasks,
+    ],
     ...gang,
   };
   if (spec.Nodes && !isPerNode(spec))
@@ -299,7 +309,7 @@ export function readSubmission(
     checkDeletion(alone);
     warnings.push(...resultWarnings(alone).filter((warning) => !warnings.includes(warning)));
   }
-  return { spec, force: Force, warnings };
+  return spec;
 }
 
 function gracePeriodOf({

@@ -110,6 +110,7 @@ const failureSchema = z.object({
   message: sentence,
   hint: sentence,
   wasmFeatures: words.optional(),
+  task: sentence.optional(),
 });
 
 const contacts = { connections: count, denials: count };

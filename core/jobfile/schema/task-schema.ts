@@ -5,7 +5,7 @@ import { quote, suggest } from "../../base/messages.ts";
 import { parseBytes, parseCpu, tidyAmount } from "../../base/units.ts";
 import { MEMBERS_MAX } from "../../model/gang.ts";
 import { descriptorOf } from "../../model/task/engines/engines.ts";
-import { RESTART_POLICIES, type Task } from "../../model/task/task.ts";
+import { LIFECYCLES, RESTART_POLICIES, type Task } from "../../model/task/task.ts";
 import { devicesSchema } from "./docker-schema.ts";
 import { checkEngine, engineSchema } from "./engine-schema.ts";
 import {
@@ -129,6 +129,9 @@ const healthCheck = fields({
 
 export const taskSchema: z.ZodType<Task> = fields({
   Name: nameSchema.describe("In a gang, also the role's name"),
+  Lifecycle: oneOf(LIFECYCLES)
+    .optional()
+    .describe("Runs it before, beside or after the main task, on the same node"),
   Count: integer(1, MEMBERS_MAX).optional().describe("In a gang, how many members have this role"),
   RestartPolicy: oneOf(RESTART_POLICIES)
     .optional()

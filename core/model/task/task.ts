@@ -24,6 +24,8 @@ export interface LocalParams {
 
 export interface Task {
   Name: string;
+  /** When the task runs, relative to the main task, which has none. */
+  Lifecycle?: Lifecycle;
   Engine: Spec;
   Publisher: Spec;
   Env: Record<string, string>;
@@ -124,6 +126,9 @@ export function runMsMax({ Timeouts }: Task): number {
 export function allowsExitCode({ AllowedExitCodes }: Task, exitCode: number): boolean {
   return AllowedExitCodes === "any" || AllowedExitCodes.includes(exitCode);
 }
+
+export const LIFECYCLES = ["prestart", "sidecar", "poststop"] as const;
+export type Lifecycle = (typeof LIFECYCLES)[number];
 
 export const RESTART_POLICIES = ["Always", "OnFailure", "Never", "ExitCode"] as const;
 export type RestartPolicy = (typeof RESTART_POLICIES)[number];

@@ -6,7 +6,6 @@ import type { Job } from "../../../core/model/job.ts";
 import { runKindOf } from "../../../core/model/job-kinds.ts";
 import { isPerNode, type JobSpec } from "../../../core/model/job-spec.ts";
 import { DRY_RUN_OUTCOMES } from "../../../core/model/node.ts";
-import type { Task } from "../../../core/model/task/task.ts";
 import { DRY_RUNS_AT_ONCE_MAX } from "../../../core/protocol/messages.ts";
 import { DryRun, type DryRunRow } from "../../scheduler/queries/dry-run.ts";
 import { disconnectSignal, type Services } from "../framework/context.ts";
@@ -83,10 +82,12 @@ export function planRoutes(add: AddRoute, services: Services): void {
         jobVersion: (previous?.version ?? 0) + 1,
         executionId: `e-${DRY_RUN_ID}`,
       };
-      const ask = ([task, nodeIds]: [Task, string[]]): ReturnType<typeof nodeQueries.ask> =>
+      const ask = ([Tasks, nodeIds]: [JobSpec["Tasks"], string[]]): ReturnType<
+        typeof nodeQueries.ask
+      > =>
         nodeQueries.ask(
           nodeIds,
-          { execution, taskName: task.Name, partition: 0, spec: { ...spec, Tasks: [task] } },
+          { execution, taskName: Tasks[0].Name, partition: 0, spec: { ...spec, Tasks } },
           disconnectSignal(c),
         );
       running++;

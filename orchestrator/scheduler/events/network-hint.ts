@@ -23,7 +23,7 @@ export function withNetworkHint(draft: Draft, execution: Execution, outcome: Out
   if (!failure || receipt || !POSSIBLE_SYMPTOMS.includes(failure.code)) return outcome;
   const job = draft.liveJob(execution.jobId);
   const tasks = job ? jobAt(job, execution.jobVersion).spec.Tasks : [];
-  const task = tasks.find(({ Name }) => Name === execution.taskName);
+  const task = tasks.find(({ Name }) => Name === (failure.task ?? execution.taskName));
   if (task?.Network.Type !== "None" || isReadyMade(task)) return outcome;
   return { ...outcome, failure: { ...failure, hint: `${failure.hint} ${NETWORK_HINT}` } };
 }

@@ -99,7 +99,7 @@ function nextWaveSize(job: Job, round: Execution[], best: Execution | undefined)
     return 0;
   const size = waveSize(job, round.length);
   if (!best) return size;
-  if (!hasBulkInputs(spec.Tasks[0])) return 0;
+  if (!spec.Tasks.some(hasBulkInputs)) return 0;
   const worthAsking = clamp(
     (best.fetchBytes ?? Number.POSITIVE_INFINITY) / ASKING_COST_BYTES,
     SEARCHED_NODES,

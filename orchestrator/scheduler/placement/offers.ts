@@ -3,6 +3,7 @@ import { reservationOf } from "../../../core/model/fit.ts";
 import { specFor } from "../../../core/model/gang.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { isUpToDate } from "../../../core/model/rollout.ts";
+import { tasksRunWith } from "../../../core/model/task/lifecycle.ts";
 import { hasBulkInputs, hostAccessOf } from "../../../core/model/task/task.ts";
 import type { Draft, NewExecution, NodeView } from "../plan/draft.ts";
 
@@ -15,7 +16,9 @@ export type OfferTarget = Pick<Execution, "partition" | "previousId" | "readySte
 
 /** Whether placement needs bids, because only a node knows what is on its disk and in its cache. */
 export function dependsOnData({ spec }: Pick<Job, "spec">): boolean {
-  return hostAccessOf(spec.Tasks[0]) !== "none" || hasBulkInputs(spec.Tasks[0]);
+  return tasksRunWith(spec, spec.Tasks[0]).some(
+    (task) => hostAccessOf(task) !== "none" || hasBulkInputs(task),
+  );
 }
 
 /** How many more nodes to ask about a partition. Each wave is twice as large as all earlier waves together. */

@@ -129,7 +129,7 @@ function offerToPreviousNode(
   offers: Offers,
 ): boolean {
   const previous = partition.previousId && draft.execution(job.id, partition.previousId);
-  if (!previous || !hasBulkInputs(job.spec.Tasks[0])) return false;
+  if (!previous || !job.spec.Tasks.some(hasBulkInputs)) return false;
   const view = draft.node(previous.nodeId);
   const wasNodesFault = previous.failure && blameFor(previous.failure) === "system";
   if (!view || wasNodesFault || rankNodes(draft, job, [view]).ranked.length === 0) return false;

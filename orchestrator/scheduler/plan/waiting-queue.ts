@@ -2,6 +2,7 @@ import { type Needs, needsOf } from "../../../core/model/fit.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { isPerNode } from "../../../core/model/job-spec.ts";
 import { DEFAULT_POOL, queueOf } from "../../../core/model/queue.ts";
+import { mainTasksOf } from "../../../core/model/task/lifecycle.ts";
 import type { Waiting } from "./evaluation.ts";
 
 /** Orders a queue's jobs by priority, and then by age or by where they were moved. No two jobs tie. */
@@ -48,7 +49,7 @@ export class WaitingQueue implements WaitingJobs {
   add(job: Job, waiting: Waiting, unplaced: number[] = []): void {
     this.delete(job.id);
     const { spec } = job;
-    const needs = spec.Tasks.map((task) => needsOf(spec, task));
+    const needs = mainTasksOf(spec).map((task) => needsOf(spec, task));
     // A running gang can use capacity for one member. Any other gang needs capacity for all.
     const isFormed = job.gang?.formation !== undefined;
     const shape = spec.Gang && [spec.Gang, spec.Tasks.map(({ Count }) => Count), isFormed];

@@ -3,9 +3,11 @@ import { type Execution, isLive, isPlaced } from "../../../core/model/execution.
 import { roleAt } from "../../../core/model/gang.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { traitsOf } from "../../../core/model/job-kinds.ts";
+import type { JobSpec } from "../../../core/model/job-spec.ts";
 import { DRY_RUN_OUTCOMES } from "../../../core/model/node.ts";
 import type { Answer } from "../../../core/model/report.ts";
 import { isUpToDate } from "../../../core/model/rollout.ts";
+import { mainTasksOf, tasksRunWith } from "../../../core/model/task/lifecycle.ts";
 import type { Task } from "../../../core/model/task/task.ts";
 import { rankNodes } from "../feasibility/filter-and-rank.ts";
 import { cancelExecutions, submitJob } from "../job/lifecycle.ts";
@@ -72,16 +74,22 @@ export class DryRun {
       : candidates(draft, job, this.#kept);
   }
 
-  /** The nodes that pass the scheduler's filters, by the task to ask them about. */
-  get nodesToAsk(): Map<Task, string[]> {
+  /** The nodes that pass the scheduler's filters, by the tasks to ask them about. */
+  get nodesToAsk(): Map<JobSpec["Tasks"], string[]> {
     const { partitions } = this.#candidates;
-    const [task] = this.#job.spec.Tasks;
+    const { spec } = this.#job;
+    const byRole = new Map(mainTasksOf(spec).map((task) => [task, tasksRunWith(spec, task)]));
     // A node does not check the ports of an update, because the old copy still holds them.
-    const update = { ...task, Network: { ...task.Network, Ports: undefined } };
+    const update = tasksRunWith(spec, spec.Tasks[0]).map(
+      (task): Task => ({
+        ...task,
+        Network: { ...task.Network, Ports: undefined },
+      }),
+    ) as JobSpec["Tasks"];
     return groupBy([...partitions.keys()], (id) =>
       this.#outdatedNodeIds.has(id)
         ? update
-        : roleAt(this.#job.spec, partitions.get(id)?.[0] ?? 0).task,
+        : (byRole.get(roleAt(spec, partitions.get(id)?.[0] ?? 0).task) ?? spec.Tasks),
     );
   }
 
