@@ -108,6 +108,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     keyId,
     queueDisk: options.queueDisk,
     states,
+    publishers: options.publishers,
     siteBroker,
     clockSkewMs,
   });

@@ -3,6 +3,7 @@ import { RunError } from "../../core/base/failure.ts";
 import { formatBytes, MiB } from "../../core/base/units.ts";
 import { expandTopic } from "../../core/model/task/topic-template.ts";
 import type { MqttPublisherParams } from "../../core/model/trigger.ts";
+import { MqttSender } from "../forwarding/mqtt-sender.ts";
 import type { SiteBroker } from "../site/site-broker.ts";
 import type { Publisher } from "./publisher.ts";
 
@@ -20,6 +21,7 @@ export function messageTooLarge(): RunError {
 export function mqttPublisher(broker: SiteBroker): Publisher<MqttPublisherParams> {
   return {
     formFor: () => undefined,
+    openSender: async (params, context) => new MqttSender(broker, params, context),
     async publish(params, { stdout, facts, signal, onRetry }) {
       if (!stdout || stdout.size === 0) return undefined;
       if (stdout.size > MESSAGE_BYTES_MAX) throw messageTooLarge();

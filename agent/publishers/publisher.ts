@@ -4,6 +4,7 @@ import type { NodeInfo } from "../../core/model/node.ts";
 import type { KeyFacts } from "../../core/model/task/key-template.ts";
 import type { Task } from "../../core/model/task/task.ts";
 import type { UploadRef } from "../../core/protocol/transfers.ts";
+import type { Sender, SenderContext } from "../forwarding/sender.ts";
 import type { BlobClient, BlobFile } from "../link/blob-client.ts";
 
 export interface Publication {
@@ -41,6 +42,8 @@ export interface Publisher<Params = unknown> {
    * @throws a `RunError` once it has given up.
    */
   publish(params: Params, publication: Publication): Promise<Published>;
+  /** Starts to drain a triggered daemon's output queue. It is for jobs that `forwardsMessages`. */
+  openSender?(params: Params, context: SenderContext): Promise<Sender>;
 }
 
 export type Publishers = Readonly<Record<string, Publisher>>;

@@ -23,7 +23,8 @@ export interface InputDetails {
   isReplay: true;
 }
 
-export interface OutputDetails extends Pick<MqttPublisherParams, "QoS" | "Retain"> {
+/** Only output for the site's broker has `QoS` and `Retain`, and the topic that it goes to. */
+export interface OutputDetails extends Partial<Pick<MqttPublisherParams, "QoS" | "Retain">> {
   /** The topic of the message that fired the run. */
   inputTopic?: string;
   /** The broker has refused this output before, so it is sent with the running version's settings. */

@@ -1,25 +1,19 @@
-import { type Failure, failure, failureOf, RunError } from "../../core/base/failure.ts";
-import { covers, withoutShare } from "../../core/model/net/topic-filters.ts";
-import { expandTopic } from "../../core/model/task/topic-template.ts";
+import { type Failure, failure } from "../../core/base/failure.ts";
+import { whyInvalidTopic } from "../../core/model/net/topic-limits.ts";
+import type { Spec } from "../../core/model/task/task.ts";
+import { withFailure } from "../../core/model/trigger.ts";
+import { Alarm } from "../../core/platform/clock.ts";
 import {
-  type MqttPublisherParams,
-  mqttSourceOf,
-  type TriggerSpec,
-  withFailure,
-} from "../../core/model/trigger.ts";
-import { Alarm, type Clock, succeedsWithin } from "../../core/platform/clock.ts";
-import type { Outlet } from "../site/outlet.ts";
-import type { SiteBroker } from "../site/site-broker.ts";
-import type { Counter } from "../streams/counter.ts";
-import type { OutputDetails } from "../streams/job-queues.ts";
-import type { Entry, Message } from "../streams/queue.ts";
+  inputTopicOf,
+  type OutputEntry,
+  type OutputMessage,
+  type Sender,
+  type SenderContext,
+} from "../forwarding/sender.ts";
+import type { Publishers } from "../publishers/publisher.ts";
 import type { Stream } from "../streams/stream.ts";
 
-const UNCONFIRMED_MESSAGES_MAX = 64;
-/** Waiting for the last confirmations keeps the next execution from sending those messages again. */
-const LAST_MESSAGES_MS_MAX = 2000;
-
-/** Output that the broker has not answered by then does not count against its version's health. */
+/** Output that has no answer by then does not count against its version's health. */
 const REFUSAL_WAIT_MS = 10_000;
 
 type OnOutcome = (failure: Failure | undefined) => void;
@@ -27,84 +21,107 @@ type OnOutcome = (failure: Failure | undefined) => void;
 export interface Output {
   payload: Buffer;
   inputTopic: string | undefined;
+  /** A handler's choice, which takes the place of the input's topic. */
   topic?: string;
-  /** Called once the broker has confirmed the output. */
+  /** Called once the destination has confirmed the output. */
   onHandled: (() => void) | undefined;
-  /** Called once, with the broker's refusal if that arrives within `REFUSAL_WAIT_MS`. */
+  /** Called once, with the destination's refusal if that arrives within `REFUSAL_WAIT_MS`. */
   onOutcome: OnOutcome | undefined;
   /** A handler's output is sent only once it is committed together with the state. */
   isHeld?: boolean;
 }
 
-interface TriggerOutputOptions {
-  /** Absent for a version that only sends what earlier ones have left. */
-  params: MqttPublisherParams | undefined;
-  trigger: TriggerSpec;
+interface TriggerOutputOptions extends Omit<SenderContext, "queues" | "confirm" | "refuse"> {
+  /** With its secrets resolved. Absent for a version that only sends what earlier ones have left. */
+  publisher: Spec | undefined;
+  publishers: Publishers;
   version: number;
-  nodeName: string;
   stream: Stream;
-  broker: Pick<SiteBroker, "openOutlet">;
-  counter: Counter;
-  clock: Clock;
 }
 
-/** Puts what a trigger's runs print into the job's output queue, and sends that queue in order. */
+/** Puts a trigger's output into the job's output queue, and has the publisher's sender drain it. */
 export class TriggerOutput {
   readonly #options: TriggerOutputOptions;
-  readonly #unconfirmed = new Set<Promise<void>>();
-  readonly #outcomeCallbacks = new Map<Message<OutputDetails>, OnOutcome>();
+  readonly #outcomeCallbacks = new Map<OutputMessage, OnOutcome>();
   readonly #outcomeAlarm: Alarm;
-  #outlet: Outlet | undefined;
-  #state: "open" | "closing" | "closed" = "open";
+  #sender: Sender | undefined;
 
-  constructor(options: TriggerOutputOptions) {
+  private constructor(options: TriggerOutputOptions) {
     this.#options = options;
     this.#outcomeAlarm = new Alarm(options.clock);
-    options.stream.readers.add(this.#sendWaiting);
-    if (options.params) this.#openOutlet();
-    this.#sendWaiting();
   }
 
-  /** Why the output of a run for that topic must not be sent. */
-  whyNot(inputTopic: string | undefined): Failure | undefined {
-    const source = mqttSourceOf(this.#options.trigger);
-    const topic = this.#topicFor(inputTopic);
-    // A job whose output always fires its trigger is refused. This check is for the other jobs.
-    if (!source || !covers(withoutShare(source.Topic), topic)) return undefined;
-    return failure(
-      "RequestRefused",
-      `Its output was not sent, since ${topic} would fire the trigger again`,
-      "Publish outside the trigger's Topic.",
-    );
+  static async open(options: TriggerOutputOptions): Promise<TriggerOutput> {
+    const { publisher, publishers, stream } = options;
+    const output = new TriggerOutput(options);
+    // Output for the site's broker is stored with its address, so it needs no publisher.
+    output.#sender = await publishers[publisher?.Type ?? "mqtt"]?.openSender?.(publisher?.Params, {
+      ...options,
+      queues: stream.queues,
+      confirm: (entry) => output.#confirm(entry),
+      refuse: (entry, refusal) => output.#refuse(entry, refusal),
+    });
+    stream.readers.add(output.#sendWaiting);
+    output.#sendWaiting();
+    return output;
   }
 
-  add({ payload, inputTopic, onHandled, onOutcome, isHeld }: Output): void {
-    const { params, stream, clock } = this.#options;
-    const details = params && { QoS: params.QoS, Retain: params.Retain, inputTopic };
-    const topic = this.#topicFor(inputTopic);
+  /** Why output must not be sent, given its input's topic or the one that a handler chose. */
+  whyNot(topic: string | undefined): Failure | undefined {
+    return this.#sender?.whyNot?.(topic);
+  }
+
+  add({ payload, inputTopic, topic: chosen, onHandled, onOutcome, isHeld }: Output): void {
+    const { stream, clock } = this.#options;
+    const address = this.#sender?.addressFor?.(chosen ?? inputTopic);
+    const topic = address?.topic ?? chosen ?? inputTopic ?? "";
+    const details = address?.details;
     const message = { atMs: clock.wallMs(), topic, payload, details, onHandled, isHeld };
     if (onOutcome) this.#awaitOutcome(message, onOutcome);
+    const flaw = chosen === undefined ? undefined : whyInvalidTopic(chosen);
+    if (flaw) {
+      this.#setAside(message, invalidTopic(flaw));
+      return;
+    }
     stream.queues.output.push(message);
+    const sendsAtOnce = this.#sender?.sendsAtOnce;
     // No broker holds a cron run's input, so its output is the only copy.
-    if (inputTopic === undefined && !this.#outlet?.isConnected) void stream.queues.commit();
+    if (isHeld ? sendsAtOnce : inputTopic === undefined && !sendsAtOnce)
+      void stream.queues.commit();
   }
 
   async close(): Promise<void> {
-    const { stream, clock, counter } = this.#options;
-    this.#state = "closing";
+    const { stream, counter } = this.#options;
     this.#outcomeAlarm.clear();
     this.#outcomeCallbacks.clear();
     stream.readers.delete(this.#sendWaiting);
-    const confirmations = Promise.all(this.#unconfirmed);
-    if (this.#outlet?.isConnected) await succeedsWithin(clock, LAST_MESSAGES_MS_MAX, confirmations);
-    this.#state = "closed";
-    this.#outlet?.close();
-    await confirmations;
+    await this.#sender?.close();
     stream.queues.output.rewind();
     counter.wait("output", undefined);
   }
 
-  #awaitOutcome(message: Message<OutputDetails>, onOutcome: OnOutcome): void {
+  readonly #sendWaiting = (): void => this.#sender?.sendWaiting();
+
+  #confirm(entry: OutputEntry): void {
+    this.#options.stream.queues.output.finish(entry);
+    entry.message.onHandled?.();
+    this.#reportOutcome(entry.message, undefined);
+  }
+
+  #refuse(entry: OutputEntry, refusal: Failure): void {
+    this.#options.stream.queues.output.finish(entry);
+    this.#setAside(entry.message, refusal);
+  }
+
+  #setAside(message: OutputMessage, refusal: Failure): void {
+    const { stream, counter, clock, version } = this.#options;
+    counter.count((stats) => withFailure(stats, clock.wallMs(), refusal.message));
+    const output = message.details ?? { inputTopic: inputTopicOf(message) };
+    stream.setAside(message, { version, reason: refusal.message, output });
+    this.#reportOutcome(message, refusal);
+  }
+
+  #awaitOutcome(message: OutputMessage, onOutcome: OnOutcome): void {
     // The timer starts again whenever no earlier output is waiting for an answer.
     if (this.#outcomeCallbacks.size === 0)
       this.#outcomeAlarm.set(REFUSAL_WAIT_MS, () => {
@@ -114,60 +131,18 @@ export class TriggerOutput {
     this.#outcomeCallbacks.set(message, onOutcome);
   }
 
-  #reportOutcome(message: Message<OutputDetails>, refusal: Failure | undefined): void {
+  #reportOutcome(message: OutputMessage, refusal: Failure | undefined): void {
+    if (this.#outcomeCallbacks.size === 0) return;
     const onOutcome = this.#outcomeCallbacks.get(message);
     this.#outcomeCallbacks.delete(message);
     onOutcome?.(refusal);
   }
+}
 
-  #topicFor(topic: string | undefined): string {
-    const { params, nodeName } = this.#options;
-    return expandTopic(params?.Topic ?? "", { topic, nodeName });
-  }
-
-  #openOutlet(): Outlet {
-    const { broker, counter } = this.#options;
-    this.#outlet ??= broker.openOutlet((problem) => counter.wait("output", problem));
-    return this.#outlet;
-  }
-
-  readonly #sendWaiting = (): void => {
-    while (this.#state === "open" && this.#unconfirmed.size < UNCONFIRMED_MESSAGES_MAX) {
-      const entry = this.#options.stream.queues.output.take();
-      if (!entry) return;
-      const sent: Promise<void> = this.#send(entry).then(() => {
-        this.#unconfirmed.delete(sent);
-        this.#sendWaiting();
-      });
-      this.#unconfirmed.add(sent);
-    }
-  };
-
-  async #send(entry: Entry<OutputDetails>): Promise<void> {
-    const { params, stream, counter, clock, version } = this.#options;
-    const { message } = entry;
-    const { payload, details = { QoS: 1, Retain: false } } = message;
-    const current = details.isReplay ? params : undefined;
-    const topic = current ? this.#topicFor(details.inputTopic) : message.topic;
-    try {
-      const loop = current && this.whyNot(details.inputTopic);
-      if (loop) throw RunError.from(loop);
-      await this.#openOutlet().send(topic, payload, current ?? details);
-      stream.queues.output.finish(entry);
-      message.onHandled?.();
-      this.#reportOutcome(message, undefined);
-    } catch (error) {
-      if (this.#state === "closed") return;
-      // An earlier version may have left output with a wrong topic, which this version corrects.
-      if (params && !current && this.#topicFor(details.inputTopic) !== topic) {
-        stream.queues.output.finish(entry);
-        return stream.queues.output.push({ ...message, details: { ...details, isReplay: true } });
-      }
-      const refusal = failureOf(error);
-      counter.count((stats) => withFailure(stats, clock.wallMs(), refusal.message));
-      stream.queues.output.finish(entry);
-      stream.setAside({ ...message, topic }, { version, reason: refusal.message, output: details });
-      this.#reportOutcome(message, refusal);
-    }
-  }
+function invalidTopic(flaw: string): Failure {
+  return failure(
+    "RequestRefused",
+    `Its output was not sent, since the topic that it was emitted with ${flaw}`,
+    "Give emit a topic like alerts/door.",
+  );
 }

@@ -1,13 +1,14 @@
 import { setMaxListeners } from "node:events";
 import { isClockPlausible } from "../../core/base/plausible-time.ts";
-import { storesEachRun } from "../../core/model/job-spec.ts";
+import { forwardsMessages, storesEachRun } from "../../core/model/job-spec.ts";
 import { descriptorOf } from "../../core/model/task/engines/engines.ts";
-import { isCron, type MqttPublisherParams, type TriggerSpec } from "../../core/model/trigger.ts";
+import { isCron, type TriggerSpec } from "../../core/model/trigger.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import type { FailedQuestion, FailedReply } from "../../core/protocol/messages.ts";
 import type { QueueDisk } from "../disk/queue-disk.ts";
 import type { Engine, EngineRun } from "../engines/engine.ts";
+import type { Publishers } from "../publishers/publisher.ts";
 import type { TriggerHost, TriggerWrapper } from "../runs/trigger-host.ts";
 import type { ResolvedSecrets } from "../secrets/vault.ts";
 import type { SiteBroker } from "../site/site-broker.ts";
@@ -23,6 +24,7 @@ export interface TriggersOptions extends Platform {
   node: { name: string };
   keyId: string;
   states: TriggerStates;
+  publishers: Publishers;
   siteBroker?: SiteBroker;
   queueDisk?: QueueDisk;
   clockSkewMs(): number | undefined;
@@ -95,7 +97,7 @@ export class Triggers implements TriggerWrapper {
     host: TriggerHost,
     parentRun: EngineRun,
   ): Promise<never> {
-    const { node, states, siteBroker: broker, clockSkewMs, clock, random, logger } = this.#options;
+    const { node, states, publishers, clockSkewMs, clock, random, logger } = this.#options;
     const { jobId, jobVersion: version } = assignment.execution;
     const { signal } = parentRun;
     setMaxListeners(0, signal);
@@ -105,18 +107,14 @@ export class Triggers implements TriggerWrapper {
     // An earlier version may have had a schedule.
     count((stats) => ({ ...stats, nextRunAtMs: undefined }));
 
-    const { Publisher } = parentRun.task;
-    const params =
-      Publisher.Type === "mqtt" ? (Publisher.Params as MqttPublisherParams) : undefined;
-    const needsQueue = params !== undefined || !isCron(trigger) || this.#streams?.has(jobId);
+    const isPublished = forwardsMessages(assignment.spec);
+    const publisher = isPublished ? assignment.spec.Tasks[0].Publisher : undefined;
+    const needsQueue = isPublished || !isCron(trigger) || this.#streams?.has(jobId);
     const streams = needsQueue ? await abortable(this.#openStreams(), signal) : undefined;
     const stream = streams && (await abortable(streams.start(assignment, trigger), signal));
-    const nodeName = node.name;
+    const sending = { clock, random, logger, jobId, nodeName: node.name, trigger, counter };
     const output =
-      stream &&
-      broker &&
-      new TriggerOutput({ params, trigger, version, nodeName, stream, broker, counter, clock });
-    const isPublished = params !== undefined;
+      stream && (await TriggerOutput.open({ ...sending, publisher, publishers, version, stream }));
     const runner = new LightRunner({ engine, parentRun, clock, secrets, isPublished });
     const isStored = storesEachRun(assignment.spec);
     const parts = { runner, host, counter, stream, output, isStored };

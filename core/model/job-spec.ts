@@ -112,6 +112,15 @@ export function isPinned({ Type, Disconnect }: JobSpec): boolean {
   return traitsOf({ Type }).hasReplicas === true && Disconnect.ReplaceAfter === "never";
 }
 
+/** Whether the job's output goes through a queue on the node, from which its publisher sends it. */
+export function forwardsMessages({
+  Type,
+  Trigger,
+  Tasks: [{ Publisher }],
+}: Pick<JobSpec, "Type" | "Trigger" | "Tasks">): boolean {
+  return Type === "daemon" && Trigger !== undefined && Publisher.Type === "mqtt";
+}
+
 /** Whether each run has a result to deliver, and so is an execution of its own. */
 export function storesEachRun({
   Tasks: [{ ResultPaths, Publisher }],
