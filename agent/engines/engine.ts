@@ -52,6 +52,8 @@ export interface EngineRun {
   stdin?: Uint8Array | Staged;
   /** Present to run a script as a handler. */
   exchange?: Exchange;
+  /** The task's time of day in place of the node's. It is read at the start and after each exchange. */
+  wallMs?(): number;
   /** Further runs of the same task. An engine may make the first few of them, which saves it time. */
   series?: Series;
   /** The mounts that are published. */

@@ -44,6 +44,7 @@ export function requestFor(run: EngineRun, ports: OpenPort[]): RunRequest {
     env: { ...program.env, ...env, ...portVariables(ports) },
     stdinFile: stdin instanceof Uint8Array ? undefined : stdin,
     isHandler: run.exchange && true,
+    wallMs: run.wallMs?.(),
     following: run.series?.following.map(({ env, stdin }) => ({ env, stdinBytes: stdin.length })),
     hasPorts: ports.length > 0,
     mounts: allMounts,

@@ -130,6 +130,7 @@ export interface HostReply extends ItemMeta {
   /** For each wait, whether it holds. */
   ready?: boolean[];
   path?: string;
+  wallMs?: number;
   problem?: Problem;
   message?: string;
 }
@@ -171,6 +172,8 @@ export interface RunRequest {
   stdinFile?: Staged;
   /** The script is run as a handler, or not at all. */
   isHandler?: boolean;
+  /** The guest's time of day stands still at this, until an exchange gives another. */
+  wallMs?: number;
   /** Further runs, each with a fresh instance. Their standard inputs follow the first run's. */
   following?: { env: Record<string, string>; stdinBytes: number }[];
   hasPorts: boolean;

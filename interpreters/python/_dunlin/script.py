@@ -1,5 +1,6 @@
 """Runs a script as the python command would."""
 
+import ast
 import atexit
 import builtins
 import codecs
@@ -14,9 +15,9 @@ from importlib.machinery import SourceFileLoader
 
 from wit_world.imports import host
 
-from . import library
+from . import handler, handler_source, library
+from .tracebacks import hide_own_frames
 
-OWN_DIRECTORY = os.path.dirname(__file__)
 BUILD_ENVIRONMENT = dict(os.environ)
 NATIVE_SUFFIXES = (".so", ".pyd")
 # These write their last bytes only when they are closed. A gzip file may be inside a zip file.
@@ -25,6 +26,10 @@ PACKAGE_HINT = (
     "Hint: `dunlin run` and `dunlin job run` send the modules that lie beside the script. "
     "For a package from PyPI, start the script with these lines:\n"
     '# /// script\n# dependencies = ["PACKAGE"]\n# ///'
+)
+NO_TRIGGER = (
+    "The script defines on_message or on_tick, and the job has no messages or ticks. "
+    "Give a daemon a Trigger with MQTT, File or Every, or try the job with `dunlin test`."
 )
 
 
@@ -58,7 +63,7 @@ def main(arguments):
     try:
         if source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise SyntaxError(f"{module.__file__} is UTF-16, which Python can't read. Save it as UTF-8")
-        exec(compile(source, module.__file__, "exec", dont_inherit=True), module.__dict__)
+        _run(source, module)
         code = 0
     except SystemExit as request:
         code = _code_of(request)
@@ -68,6 +73,22 @@ def main(arguments):
         _finalize(module)
     finally:
         host.exit(code & 0xFF)
+
+
+def _run(source, module):
+    path = module.__file__
+    code = compile(source, path, "exec", dont_inherit=True)
+    if not host.is_handler():
+        exec(code, module.__dict__)
+        # An ordinary script may call a function of that name itself.
+        names = [name for name in handler_source.NAMES if callable(module.__dict__.get(name))]
+        if names and not any(handler_source.uses(ast.parse(source), name) for name in names):
+            sys.exit(NO_TRIGGER)
+    elif handler_source.defines_handler(ast.parse(source), path):
+        # A handler is imported rather than run, so `if __name__ == "__main__":` can hold a trial of it.
+        module.__name__ = module.__loader__.name = "__handler__"
+        sys.modules[module.__name__] = module
+        handler.run(code, module)
 
 
 def _prepare(arguments):
@@ -133,13 +154,13 @@ def _code_of(request):
 
 
 def _report(error):
-    _hide_own_frames(error, set())
+    hide_own_frames(error)
     try:
         sys.excepthook(type(error), error, error.__traceback__)
     except SystemExit as request:
         return _code_of(request)
     except BaseException as second:
-        _hide_own_frames(second, set())
+        hide_own_frames(second)
         print("Error in sys.excepthook:", file=sys.__stderr__)
         traceback.print_exception(second, file=sys.__stderr__)
     if isinstance(error, ModuleNotFoundError) and error.name:
@@ -147,25 +168,6 @@ def _report(error):
         if top not in sys.stdlib_module_names and top not in sys.modules:
             print(PACKAGE_HINT, file=sys.stderr)
     return 130 if isinstance(error, KeyboardInterrupt) else 1
-
-
-def _hide_own_frames(error, seen):
-    if error is None or id(error) in seen:
-        return
-    seen.add(id(error))
-    entries = []
-    entry = error.__traceback__
-    while entry:
-        entries.append(entry)
-        entry = entry.tb_next
-    kept = None
-    for entry in reversed(entries):
-        if not entry.tb_frame.f_code.co_filename.startswith((OWN_DIRECTORY, "<frozen importlib")):
-            entry.tb_next, kept = kept, entry
-    error.__traceback__ = kept
-    members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
-    for other in (error.__cause__, error.__context__, *members):
-        _hide_own_frames(other, seen)
 
 
 def _finalize(module):

@@ -11,7 +11,7 @@ import { connect, datagrams, listen, lookUp } from "./sockets.ts";
 import type { Transpiler } from "./transpiler.ts";
 
 export interface RunHostOptions {
-  run: Pick<EngineRun, "gate" | "announce" | "workspace" | "signal" | "exchange">;
+  run: Pick<EngineRun, "gate" | "announce" | "workspace" | "signal" | "exchange" | "wallMs">;
   ports: OpenPort[];
   clock: Clock;
   transpiler: Transpiler;
@@ -64,7 +64,7 @@ export class RunHost {
         }
         case "exchange": {
           const reply = await run.exchange?.(bytes ?? new Uint8Array(), call.waitMs);
-          return { head: {}, bytes: Buffer.from(reply ?? "null") };
+          return { head: { wallMs: run.wallMs?.() }, bytes: Buffer.from(reply ?? "null") };
         }
         case "transpile": {
           const work = {

@@ -2,6 +2,7 @@ import { RunError } from "../../../../core/base/failure.ts";
 import { STDERR } from "../../../../core/base/frames.ts";
 import { listSome, quote } from "../../../../core/base/messages.ts";
 import { OWN_MEMORIES } from "../binary/confine.ts";
+import type { RunRequest } from "../runner-protocol.ts";
 import { Pipe } from "../to-host/pipe.ts";
 import { GuestExit } from "../wasip1/abi.ts";
 import { print } from "../wasip1/fd-operations.ts";
@@ -10,6 +11,7 @@ import { importsFor } from "../wasip2/imports.ts";
 import { collectIfGrown } from "./garbage.ts";
 import { Memories } from "./memories.ts";
 import type { Component } from "./module-cache.ts";
+import { withModuleFile } from "./module-files.ts";
 import { causeOfTrap, type Session } from "./session.ts";
 
 const COMMAND = "wasi:cli/run@0.2.";
@@ -32,7 +34,10 @@ export async function runComponent(component: Component, session: Session): Prom
   const [command, handler] = [COMMAND, HANDLER].map((prefix) =>
     component.exports.find((name) => name.startsWith(prefix)),
   );
-  if (usesPaths(component)) session.wasi.preopenRoot();
+  if (session.request.isHandler && !importsAny(component, /^is-handler$/))
+    throw endOnOldInterpreter(session.request);
+  // Each method of `wasi:filesystem` that takes a path has a name that ends in `-at`.
+  if (importsAny(component, /^\[method]descriptor\..*-at$/)) session.wasi.preopenRoot();
   // A component that exports both runs as a command if it has arguments, since handlers take none.
   if (handler && hasPorts && !(command && args.length > 0))
     return serve(() => instantiate(component, handler, session), session);
@@ -91,10 +96,21 @@ function instantiate(component: Component, entry: string, session: Session): Ins
   };
 }
 
-/** Each method of `wasi:filesystem` that takes a path has a name that ends in `-at`. */
-function usesPaths({ modules }: Component): boolean {
+function importsAny({ modules }: Component, pattern: RegExp): boolean {
   return [...modules.values()].some(({ imports }) =>
-    imports.some(({ name }) => /^\[method]descriptor\..*-at$/.test(name)),
+    imports.some(({ name }) => pattern.test(name)),
+  );
+}
+
+/** A Python interpreter from before handlers would run the script once. It still serves other scripts. */
+function endOnOldInterpreter({ args: [location = ""], mounts }: RunRequest): unknown {
+  const script = { label: "The script", names: [], location };
+  const source = withModuleFile(script, mounts, (read) => Buffer.from(read()).toString());
+  if (!/^[^#\n]*\bon_(?:message|tick)\b/m.test(source)) return new GuestExit(0);
+  return new RunError(
+    "MissingImport",
+    "The job's Python interpreter was built before Dunlin had handlers",
+    "Build a new one with `dunlin interpreter add python`, and submit the job again.",
   );
 }
 

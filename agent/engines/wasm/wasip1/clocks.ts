@@ -2,8 +2,8 @@ import { WasiError } from "./abi.ts";
 
 export const CLOCK = { realtime: 0, monotonic: 1, processCpu: 2, threadCpu: 3 };
 
-export function realtimeNs(): bigint {
-  return BigInt(Date.now()) * 1_000_000n;
+export function realtimeNs(wallMs = Date.now()): bigint {
+  return BigInt(wallMs) * 1_000_000n;
 }
 
 function cpuNs(): bigint {
@@ -14,9 +14,15 @@ function cpuNs(): bigint {
 /** A guest's clocks. CPU time counts from the guest's start, because runners are reused. */
 export class Clocks {
   readonly #cpuAtStartNs = cpuNs();
+  /** The time of day, if the agent sets it. */
+  wallMs: number | undefined;
+
+  constructor(wallMs: number | undefined) {
+    this.wallMs = wallMs;
+  }
 
   nowNs(clock: number): bigint {
-    if (clock === CLOCK.realtime) return realtimeNs();
+    if (clock === CLOCK.realtime) return realtimeNs(this.wallMs);
     if (clock === CLOCK.monotonic) return process.hrtime.bigint();
     if (clock === CLOCK.processCpu || clock === CLOCK.threadCpu)
       return cpuNs() - this.#cpuAtStartNs;

@@ -27,7 +27,7 @@ const CALLS = new Map<string, Call>(
 
 export type WasiOptions = Pick<
   RunRequest,
-  "programName" | "args" | "env" | "mounts" | "diskBytesMax"
+  "programName" | "args" | "env" | "mounts" | "diskBytesMax" | "wallMs"
 > &
   Pick<EngineRun, "stdin" | "write"> & { createTmp?(): string };
 export type HostFunction = (...args: (number | bigint)[]) => number;
@@ -46,6 +46,7 @@ export class Wasi {
     env,
     mounts,
     diskBytesMax,
+    wallMs,
     stdin,
     write,
     createTmp,
@@ -67,7 +68,7 @@ export class Wasi {
     this.guest = {
       args: [programName, ...args].map(terminated),
       env: Object.entries(env).map(([key, value]) => terminated(`${key}=${value}`)),
-      clocks: new Clocks(),
+      clocks: new Clocks(wallMs),
       descriptors,
       files: this.files,
       metadata: new Metadata(),

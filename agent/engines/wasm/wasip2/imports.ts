@@ -29,7 +29,6 @@ import { IncomingDatagramStream, OutgoingDatagramStream, UdpSocket } from "./udp
 class Network {}
 
 const STATIC_INTERFACES = {
-  [PYTHON_HOST.name]: pythonHost,
   "wasi:io/error": { Error: StreamFailure },
   "wasi:io/poll": { Pollable, poll },
   "wasi:io/streams": { InputStream, OutputStream },
@@ -64,6 +63,7 @@ const STATIC_INTERFACES = {
 export function importsFor({ guest, hasRoot }: Wasi, request: RunRequest): object {
   const interfaces = {
     ...STATIC_INTERFACES,
+    [PYTHON_HOST.name]: pythonHost(guest, request),
     ...processImports(guest, request),
     ...filesystemImports(guest, hasRoot),
   };

@@ -1,11 +1,21 @@
-import type { HeaderList } from "../runner-protocol.ts";
+import type { HeaderList, RunRequest } from "../runner-protocol.ts";
+import { exchange } from "../to-host/exchange.ts";
 import { Pipe, PipeError } from "../to-host/pipe.ts";
 import { openRequest } from "../to-host/request.ts";
 import { GuestExit } from "../wasip1/abi.ts";
+import type { Guest } from "../wasip1/call.ts";
 import { STALL_MS_MAX } from "./http-outgoing.ts";
 
 /** The interface `host` of `interpreters/python/wit/interpreter.wit`. It grants no more than WASI does. */
-export const pythonHost = {
+export function pythonHost({ clocks }: Guest, { isHandler = false }: RunRequest): object {
+  return {
+    ...STATIC_CALLS,
+    isHandler: () => isHandler,
+    exchange: (sent: Uint8Array) => exchange(clocks, sent),
+  };
+}
+
+const STATIC_CALLS = {
   request: (
     method: string,
     url: string,

@@ -37,7 +37,7 @@ export async function runScript(session: Session): Promise<never> {
       ...compressionCalls(),
       ...hashCalls(),
       ...localeCalls(),
-      ...processCalls(script),
+      ...processCalls(script, session),
     });
     const argv = ["node", name.replace(/^\/*/, "/"), ...args];
     sandbox.call("start", { argv, env, hasPorts, isHandler } satisfies ScriptStart);
@@ -70,7 +70,7 @@ function reportingUncaught(sandbox: Sandbox, run: () => void): void {
   }
 }
 
-function processCalls(script: MappedScript): ProcessCalls {
+function processCalls(script: MappedScript, { wasi }: Session): ProcessCalls {
   const startMs = performance.now();
   return {
     exit(code) {
@@ -78,7 +78,11 @@ function processCalls(script: MappedScript): ProcessCalls {
     },
     now: () => performance.now() - startMs,
     exchange: (sent, waitMs) =>
-      exchange(String(sent), waitMs === undefined ? undefined : Number(waitMs) || 0).toString(),
+      exchange(
+        wasi.guest.clocks,
+        String(sent),
+        waitMs === undefined ? undefined : Number(waitMs) || 0,
+      ).toString(),
     fillRandom: (bytes) => void randomFillSync(bytesOf(bytes)),
     formatStack: (frames) => script.formatStack(frames),
   };
