@@ -207,6 +207,8 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       return { type: "opinion", inquiryId, answer };
     }
     if (question.type === "failed-query") return triggers.answer(question);
+    if (question.type === "state-query")
+      return triggers.answerAboutState(question, vault.secretsOf(question.jobId));
     if (question.type === "check-up" && debugging)
       return { type: "findings", inquiryId, findings: await debugging.checkUp() };
     if (question.type !== "log-query" || !debugging?.log) return undefined;

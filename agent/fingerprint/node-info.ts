@@ -6,6 +6,7 @@ import { HEALTH_REPORTS } from "../../core/model/rollout.ts";
 import type { Labels } from "../../core/model/selectors.ts";
 import { VERSION } from "../../core/platform/package.ts";
 import { currentRuntime, OWN_PLATFORM, type RuntimeName } from "../../core/platform/runtime.ts";
+import { STATE_QUERIES } from "../../core/protocol/messages.ts";
 import { DISK_FREE_BYTES_MIN, freeBytesAt } from "../disk/free-space.ts";
 import { readSerial } from "./board.ts";
 import { readCgroupLimits } from "./cgroup.ts";
@@ -71,7 +72,7 @@ export async function fingerprint(
     return {
       ...offer,
       version: VERSION,
-      features: [HEALTH_REPORTS, ...Object.values(FIELD_FEATURES)],
+      features: [HEALTH_REPORTS, STATE_QUERIES, ...Object.values(FIELD_FEATURES)],
       platform: OWN_PLATFORM,
       labels: { ...labelsOf(hardware.cores, devices), ...offer.labels },
       hardware,

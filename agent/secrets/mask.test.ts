@@ -26,3 +26,15 @@ test("however a stream is cut, it is masked as if it came whole", () => {
 test("only what could begin a secret is held back", () => {
   expect(String(new Mask(["hunter2"]).push(Buffer.from("one\nhunt")))).toBe("one\n");
 });
+
+test("JSON is masked however it is escaped, and keeps its other values", () => {
+  const json = String.raw`{"a\"\n\u00e9": ["x\\", "<a\"\né>", 4711, -12345678901234567890, true]}`;
+  expect(Mask.json(['a"\né', "4711", "true"], json)).toBe(
+    String.raw`{"***": ["x\\", "<***>", "***", -12345678901234567890, true]}`,
+  );
+  fc.assert(
+    fc.property(fc.json(), (text) => {
+      expect(JSON.parse(Mask.json(["no such secret"], text))).toEqual(JSON.parse(text));
+    }),
+  );
+});

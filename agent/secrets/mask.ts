@@ -19,6 +19,20 @@ export class Mask {
     return Buffer.concat([mask.push(Buffer.from(text)), mask.flush()]).toString();
   }
 
+  /** Masks the keys, strings and numbers of a JSON text, however they are escaped. The result is JSON. */
+  static json(secrets: readonly string[], json: string): string {
+    if (secrets.length === 0) return json;
+    // With these two escapes in another form, every quote starts or ends a string.
+    const plain = json.replace(/\\[\\"]/g, (each) => (each === '\\"' ? "\\u0022" : "\\u005c"));
+    return plain.replace(/"[^"]*"|-?\d[\d.eE+-]*/g, (token) => {
+      const isString = token.startsWith('"');
+      const text = isString ? (JSON.parse(token) as string) : token;
+      const hasSecret = secrets.some((secret) => secret !== "" && text.includes(secret));
+      if (hasSecret) return JSON.stringify(Mask.text(secrets, text));
+      return isString ? JSON.stringify(text) : token;
+    });
+  }
+
   get isHolding(): boolean {
     return this.#held.length > 0;
   }

@@ -89,10 +89,12 @@ export class Vault {
 
   /** Masks all secrets, for the agent's log. In a report, that would confirm guesses at other jobs'. */
   redact(text: string): string {
-    const all = [...this.#encrypted.keys()].flatMap((key) =>
-      Object.values(JSON.parse(this.#read(key) ?? "{}") as Values),
-    );
-    return Mask.text(all, text);
+    return Mask.text(this.#secretsUnder(keys.secrets()), text);
+  }
+
+  /** The secrets of all versions of the job that this node holds. */
+  secretsOf(jobId: string): string[] {
+    return this.#secretsUnder(keys.secrets(`${jobId}/`));
   }
 
   keepOnly(wanted: () => ExecutionRef[]): void {
@@ -101,6 +103,12 @@ export class Vault {
     const gone = [...this.#encrypted.keys()].filter((key) => !kept.has(key));
     for (const key of gone) this.#encrypted.delete(key);
     if (gone.length > 0) this.#options.journal.forget(gone);
+  }
+
+  #secretsUnder(prefix: string): string[] {
+    return [...this.#encrypted.keys()]
+      .filter((key) => key.startsWith(prefix))
+      .flatMap((key) => Object.values(JSON.parse(this.#read(key) ?? "{}") as Values));
   }
 
   #read(key: string): string | undefined {

@@ -57,6 +57,8 @@ export interface StreamRecord {
   /** The version that owns the state, and the earlier ones whose last states are kept. */
   stateVersion?: number;
   earlierVersions?: number[];
+  /** The IDs of the latest queries that reset the state. */
+  resetIds?: string[];
   /** The time of the handler's next tick. */
   nextTickMs?: number;
   totals?: Record<"input" | "output" | "failed", QueueTotals>;

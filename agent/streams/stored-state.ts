@@ -7,6 +7,7 @@ const LOG = "state/";
 const EARLIER = "earlier-state/";
 /** The state is kept as this many earlier versions left it. */
 const EARLIER_VERSIONS_MAX = 4;
+const RESET_IDS_KEPT = 4;
 /** A whole state and its changes, with space for the escapes that the limit does not count. */
 const LOG_LENGTH_MAX = 8 * STATE_LENGTH_MAX;
 const WHOLE_STATE = /^\[\[\[\], ?(.*)\]\]$/s;
@@ -55,14 +56,21 @@ export class StoredState {
     this.#queues.markChanged();
   }
 
-  async reset(): Promise<void> {
+  /** Empties the state and its earlier copies. A repeated query does nothing, even after a restart. */
+  async reset(inquiryId: string): Promise<void> {
+    const queues = this.#queues;
+    const { resetIds = [], earlierVersions = [] } = queues.record;
+    if (resetIds.includes(inquiryId)) return;
     // A state that can't be read must still be replaceable.
     await this.#load().catch(() => {});
     this.#loading = Promise.resolve();
-    this.#stored.keys = this.#queues.record.stateKeys ?? 0;
+    this.#stored.keys = queues.record.stateKeys ?? 0;
     this.#replace([]);
+    if (queues.record.hasValues)
+      for (const each of earlierVersions) queues.put(EARLIER + sortable(each), undefined);
+    queues.update({ resetIds: [...resetIds, inquiryId].slice(-RESET_IDS_KEPT) });
     this.onReset();
-    await this.#queues.commit();
+    await queues.commit();
   }
 
   /** Keeps a copy for a later revert. If this is a revert, it undoes the later versions' changes. */

@@ -4,7 +4,13 @@ import { succeedsWithin } from "../../core/platform/clock.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import { KeyedMutex } from "../../core/platform/turns.ts";
-import type { Assignment, FailedQuestion, FailedReply } from "../../core/protocol/messages.ts";
+import type {
+  Assignment,
+  FailedQuestion,
+  FailedReply,
+  StateQuestion,
+  StateReply,
+} from "../../core/protocol/messages.ts";
 import type { QueueDisk } from "../disk/queue-disk.ts";
 import { Journal } from "../store/journal.ts";
 import { queueKeys } from "../store/layout.ts";
@@ -12,6 +18,7 @@ import type { Counter } from "./counter.ts";
 import { listFailed, removeFailed } from "./failed-messages.ts";
 import type { IntakeOptions } from "./intake.ts";
 import type { StreamRecord } from "./job-queues.ts";
+import { StateQueries } from "./state-queries.ts";
 import { Stream } from "./stream.ts";
 
 /** A stopped job's messages wait this long for the job to be submitted again. */
@@ -39,11 +46,13 @@ export class Streams {
   readonly #closing = new AbortController();
   /** The orchestrator repeats a query if the answer is slow, and the query must not act twice. */
   readonly #answers = new Map<string, Promise<FailedReply>>();
+  readonly #stateQueries: StateQueries;
   #quotaBytes = 0;
 
   private constructor(options: StreamsOptions, journal: Journal) {
     this.#options = options;
     this.#journal = journal;
+    this.#stateQueries = new StateQueries(options.clock);
   }
 
   static async open(options: StreamsOptions): Promise<Streams> {
@@ -111,7 +120,15 @@ export class Streams {
     return reply;
   }
 
+  answerAboutState(question: StateQuestion, secrets: string[]): Promise<StateReply> {
+    const { jobId } = question;
+    return this.#inTurn(jobId, () =>
+      this.#stateQueries.answer(question, this.#streams.get(jobId)?.state, secrets),
+    );
+  }
+
   async close(): Promise<void> {
+    this.#stateQueries.close();
     this.#closing.abort();
     this.#journal.giveUp();
     await Promise.all([...this.#streams.values()].map(({ intake }) => intake.close()));

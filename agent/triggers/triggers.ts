@@ -5,7 +5,12 @@ import { descriptorOf } from "../../core/model/task/engines/engines.ts";
 import { isCron, type TriggerSpec } from "../../core/model/trigger.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { abortable } from "../../core/platform/promises.ts";
-import type { FailedQuestion, FailedReply } from "../../core/protocol/messages.ts";
+import type {
+  FailedQuestion,
+  FailedReply,
+  StateQuestion,
+  StateReply,
+} from "../../core/protocol/messages.ts";
 import type { QueueDisk } from "../disk/queue-disk.ts";
 import type { Engine, EngineRun } from "../engines/engine.ts";
 import type { Publishers } from "../publishers/publisher.ts";
@@ -68,6 +73,10 @@ export class Triggers implements TriggerWrapper {
 
   answer(question: FailedQuestion): Promise<FailedReply> | undefined {
     return this.#streams?.answer(question);
+  }
+
+  async answerAboutState(question: StateQuestion, secrets: string[]): Promise<StateReply> {
+    return (await this.#openStreams()).answerAboutState(question, secrets);
   }
 
   async close(): Promise<void> {

@@ -21,6 +21,7 @@ import type {
   JobView,
   JoinTokenView,
   Listing,
+  Missing,
   NodeChangeReply,
   NodeExecution,
   NodeListing,
@@ -40,6 +41,8 @@ import type {
   RolloutReply,
   ScalingReply,
   SecretView,
+  StateResetReply,
+  StatesReply,
   SubmitReply,
   TallyView,
   UndownloadedView,
@@ -73,6 +76,8 @@ export type TokenKind = keyof TokenViews;
 const NO_TIMEOUT = { graceMs: Number.POSITIVE_INFINITY };
 /** Options for a request that the orchestrator forwards to nodes. */
 const NODE_QUERY = { graceMs: 30_000 };
+/** A large state takes many queries, perhaps over a slow link. */
+const STATE_QUERY = { graceMs: 600_000 };
 
 /** A typed client for the orchestrator's API. */
 export class DunlinClient {
@@ -213,17 +218,11 @@ export class DunlinClient {
   }
 
   /** Lists the messages that a trigger's runs failed on. A `limit` of 0 lists them all. */
-  async failedMessages(
+  failedMessages(
     id: string,
     { node, limit = 0 }: { node?: string; limit?: number } = {},
   ): Promise<Omit<FailedMessagesReply, "NextToken">> {
-    const Missing: FailedMessagesReply["Missing"] = [];
-    const itemsOf = (page: FailedMessagesReply): FailedMessagesReply["Items"] => {
-      Missing.push(...page.Missing);
-      return page.Items;
-    };
-    const path = `${jobPath(id)}/trigger/failed`;
-    return { Items: await this.#api.pages(path, { node }, limit, itemsOf), Missing };
+    return this.#fromNodes(`${jobPath(id)}/trigger/failed`, node, limit, NODE_QUERY);
   }
 
   replayFailedMessages(id: string, node?: string): Promise<FailedChangeReply> {
@@ -232,6 +231,30 @@ export class DunlinClient {
 
   discardFailedMessages(id: string, node?: string): Promise<FailedChangeReply> {
     return this.#api.json("DELETE", `${jobPath(id)}/trigger/failed`, { node }, NODE_QUERY);
+  }
+
+  /** Gets a handler's state from each of its nodes. */
+  handlerStates(id: string, node?: string): Promise<Omit<StatesReply, "NextToken">> {
+    return this.#fromNodes(`${jobPath(id)}/trigger/state`, node, 0, STATE_QUERY);
+  }
+
+  resetHandlerStates(id: string, node?: string): Promise<StateResetReply> {
+    return this.#api.json("DELETE", `${jobPath(id)}/trigger/state`, { node }, NODE_QUERY);
+  }
+
+  /** Joins the pages of a list that the orchestrator asks the nodes for. */
+  async #fromNodes<Item>(
+    path: string,
+    node: string | undefined,
+    limit: number,
+    wait: { graceMs: number },
+  ): Promise<{ Items: Item[]; Missing: Missing }> {
+    const Missing: Missing = [];
+    const itemsOf = (page: { Items: Item[]; Missing: Missing; NextToken: string }): Item[] => {
+      Missing.push(...page.Missing);
+      return page.Items;
+    };
+    return { Items: await this.#api.pages(path, { node }, limit, itemsOf, wait), Missing };
   }
 
   queues(): Promise<QueueListing> {

@@ -105,13 +105,19 @@ export class ApiConnection {
     query: Query,
     limit: number,
     itemsOf: (page: Page) => Item[],
+    content?: Content,
   ): Promise<Item[]> {
     const wanted = limit || Number.POSITIVE_INFINITY;
     const items: Item[] = [];
     let token: string | undefined;
     do {
       const size = Math.min(wanted - items.length, PAGE_SIZE_MAX);
-      const page: Page = await this.json("GET", path, { ...query, limit: size, next_token: token });
+      const page: Page = await this.json(
+        "GET",
+        path,
+        { ...query, limit: size, next_token: token },
+        content,
+      );
       items.push(...itemsOf(page));
       token = page.NextToken;
     } while (token && items.length < wanted);

@@ -1,20 +1,23 @@
-import type { FailedChangeReply } from "../../core/api/replies/index.ts";
+import type { Missing } from "../../core/api/replies/index.ts";
+import { escapeControls } from "../../core/base/escape-controls.ts";
 import { plural, shortened } from "../../core/base/messages.ts";
 import type { ClientFlags } from "../settings/options.ts";
+import { isConfirmed } from "../terminal/confirm.ts";
 import { printList, printOutput } from "../terminal/output.ts";
-import { formatTime, print, printWarnings } from "../terminal/print.ts";
+import { formatTime, print, printStderr, printWarnings } from "../terminal/print.ts";
 import { table } from "../terminal/table.ts";
 import { clientFor } from "./connect.ts";
 
 const FAILURES_SHOWN_MAX = 10;
 const TEXT_SHOWN_MAX = 60;
+const NOT_ACTIVE = "The trigger is not active on any node.";
 
-type FailedFlags = ClientFlags & { node?: string };
+type NodeFlags = ClientFlags & { node?: string };
 
 export async function showTrigger(id: string, flags: ClientFlags): Promise<void> {
   const stats = await clientFor(flags).trigger(id);
   const time = (at: string | undefined): string => (at ? formatTime(at) : "-");
-  printList(flags, stats, "The trigger is not active on any node.", (stat) => ({
+  printList(flags, stats, NOT_ACTIVE, (stat) => ({
     "FIRED BY": stat.NodeID || "the orchestrator",
     RUNS: stat.Runs,
     FAILED: stat.Failed,
@@ -33,10 +36,7 @@ export async function showTrigger(id: string, flags: ClientFlags): Promise<void>
     print("", "Latest failures", ...table(failures, "  "));
 }
 
-export async function listFailed(
-  id: string,
-  flags: FailedFlags & { limit: number },
-): Promise<void> {
+export async function listFailed(id: string, flags: NodeFlags & { limit: number }): Promise<void> {
   const { Items, Missing } = await clientFor(flags).failedMessages(id, flags);
   printList(flags, Items, "No failed messages.", (message) => ({
     ARRIVED: formatTime(message.Time),
@@ -55,7 +55,7 @@ export async function listFailed(
 export async function changeFailed(
   action: "replay" | "discard",
   id: string,
-  flags: FailedFlags,
+  flags: NodeFlags,
 ): Promise<void> {
   const reply = await clientFor(flags)[`${action}FailedMessages`](id, flags.node);
   const verb = action === "replay" ? "Replaying" : "Discarded";
@@ -67,7 +67,30 @@ export async function changeFailed(
   warnOf(reply.Missing);
 }
 
-function warnOf(missing: FailedChangeReply["Missing"]): void {
+export async function showState(id: string, flags: NodeFlags): Promise<void> {
+  const { Items, Missing } = await clientFor(flags).handlerStates(id, flags.node);
+  const lines = Items.map(({ NodeID, Text }) => ({
+    // Parsed JSON has raw control characters only as white space.
+    escaped: `${flags.node ? "" : `${NodeID}: `}${escapeControls(Text.replace(/[\t\n\r]/g, ""))}`,
+  }));
+  printOutput(flags, Items, ...lines);
+  if (Items.length + Missing.length === 0) printStderr(NOT_ACTIVE);
+  warnOf(Missing);
+}
+
+export async function resetState(id: string, flags: NodeFlags & { yes?: boolean }): Promise<void> {
+  if (!(await isConfirmed(`delete the state of ${id} on ${flags.node ?? "every node"}`, flags))) {
+    printStderr("Nothing was reset.");
+    process.exitCode = 1;
+    return;
+  }
+  const reply = await clientFor(flags).resetHandlerStates(id, flags.node);
+  printOutput(flags, reply, ...reply.Items.map(({ NodeID }) => `Reset the state on ${NodeID}.`));
+  if (reply.Items.length + reply.Missing.length === 0) printStderr(NOT_ACTIVE);
+  warnOf(reply.Missing);
+}
+
+function warnOf(missing: Missing): void {
   if (missing.length === 0) return;
   printWarnings(missing.map(({ NodeID, Reason }) => `${NodeID} ${Reason}.`));
   process.exitCode = 1;

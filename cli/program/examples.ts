@@ -43,6 +43,8 @@ const EXAMPLES = [
   "dunlin job failed filter --node pi-7",
   "dunlin job replay filter",
   "dunlin job discard-failed filter --node pi-7",
+  "dunlin job state average --node pi-7",
+  "dunlin job reset-state average",
   "dunlin job move train --ahead-of eval",
   "dunlin job move train --priority 20",
   "dunlin job preempt train --reason 'the demo needs the GPU'",

@@ -213,6 +213,15 @@ function addTrigger(job: Command): void {
   jobCommand(job, "discard-failed <job>", "Delete a trigger's failed messages", [
     nodeOption(),
   ]).action(async (id, flags) => (await triggerActions()).changeFailed("discard", id, flags));
+
+  jobCommand(job, "state <job>", "Show a handler's state on each node", [nodeOption()]).action(
+    async (id, flags) => (await triggerActions()).showState(id, flags),
+  );
+
+  jobCommand(job, "reset-state <job>", "Delete a handler's state, and restart the handler", [
+    nodeOption(),
+    new Option("--yes", "do not ask for confirmation"),
+  ]).action(async (id, flags) => (await triggerActions()).resetState(id, flags));
 }
 
 function addVersions(job: Command): void {

@@ -1,4 +1,4 @@
-import { KiB } from "../base/units.ts";
+import { KiB, MiB } from "../base/units.ts";
 import type { ExecutionRef, Update } from "../model/execution.ts";
 import type { CheckUp } from "../model/finding.ts";
 import type { JobSpec } from "../model/job-spec.ts";
@@ -32,6 +32,10 @@ export const FAILED_EXCERPT = {
   payloadBytesMax: 64 * KiB,
   bytesMax: 192 * KiB,
 };
+/** A handler's state is sent in parts. Its limit counts characters, which may take six bytes each. */
+export const STATE_BYTES_MAX = { part: 96 * KiB, whole: 8 * MiB };
+/** The feature of an agent that answers a `StateQuestion`. */
+export const STATE_QUERIES = "state-queries";
 export const FINDINGS_MAX = 64;
 
 export const DISCONNECT_REASONS = ["stopped", "upgrading", "moved"] as const;
@@ -94,7 +98,27 @@ export interface FailedReply {
   hasMore: boolean;
 }
 
+/** Asks for a part of a handler's state, or for its reset. */
+export interface StateQuestion {
+  type: "state-query";
+  inquiryId: string;
+  jobId: string;
+  /** The parts that share a `readId` show the state at one moment. */
+  request: { action: "show"; readId: string; offset: number } | { action: "reset" };
+}
+
+export interface StateReply {
+  type: "state";
+  inquiryId: string;
+  /** A part of the state's JSON in base64, and the size of the whole JSON. */
+  part: string;
+  bytes: number;
+  /** Why the node could not do what was asked. */
+  problem?: string;
+}
+
 export type Up =
+  | StateReply
   | FailedReply
   /** Opens a session, and is repeated until a desired set answers it. `runs` are the runs in progress. */
   | {
@@ -163,6 +187,7 @@ export type Down =
   | Desired
   | NodeQuery
   | FailedQuestion
+  | StateQuestion
   /** Asks which agent is behind this connection, when another checks in with the same key. */
   | { type: "roll-call"; inquiryId: string }
   | { type: "log-query"; inquiryId: string; linesMax: number; after?: string }
@@ -185,6 +210,7 @@ export const CHANNEL_OF: Record<Up["type"], Channel> = {
   log: "reports",
   findings: "reports",
   "failed-messages": "reports",
+  state: "reports",
   present: "presence",
   reports: "reports",
 };

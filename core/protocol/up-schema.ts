@@ -21,6 +21,7 @@ import {
   HOLDING_MAX,
   LOG_EXCERPT,
   REPORTS_PER_MESSAGE_MAX,
+  STATE_BYTES_MAX,
   UP_MESSAGE_BYTES_MAX,
   type Up,
 } from "./messages.ts";
@@ -75,6 +76,12 @@ const upSchema: z.ZodType<Envelope & Up> = z.discriminatedUnion("type", [
     count: z.int().nonnegative(),
     messages: z.array(failedMessageSchema).max(FAILED_EXCERPT.messagesMax),
     hasMore: z.boolean(),
+  }),
+  reply.extend({
+    type: z.literal("state"),
+    part: z.base64().max((STATE_BYTES_MAX.part / 3) * 4),
+    bytes: z.int().nonnegative().max(STATE_BYTES_MAX.whole),
+    problem: sentence.optional(),
   }),
   reply.extend({ type: z.literal("present"), instance: idSchema }),
   reply.extend({ type: z.literal("opinion"), answer: answerSchema }),

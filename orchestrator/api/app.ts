@@ -16,6 +16,7 @@ import { bidRoutes } from "./routes/bids.ts";
 import { bundleRoutes } from "./routes/bundles.ts";
 import { eventRoutes } from "./routes/events.ts";
 import { fleetRoutes } from "./routes/fleet.ts";
+import { handlerStateRoutes } from "./routes/handler-state.ts";
 import { interpreterRoutes } from "./routes/interpreters.ts";
 import { jobNodeRoutes } from "./routes/job-nodes.ts";
 import { jobRoutes } from "./routes/jobs.ts";
@@ -50,6 +51,7 @@ const TOPICS: Record<string, ((add: AddRoute, services: Services) => void)[]> = 
     resultRoutes,
     bidRoutes,
     triggerRoutes,
+    handlerStateRoutes,
   ],
   Rollouts: [rolloutRoutes],
   Nodes: [nodeRoutes, nodeOverrideRoutes, nodeDebuggingRoutes, fleetRoutes],

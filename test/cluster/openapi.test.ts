@@ -10,6 +10,7 @@ import { clusterOf } from "../support/cluster.ts";
 import { contractAt } from "../support/contract.ts";
 import { fromRoot, scratch } from "../support/environment.ts";
 import { HELLO, onNode, SHELL, SPINNER, wasmJob } from "../support/guests.ts";
+import { handlerJob } from "../support/handlers.ts";
 import { hollowInterpreter } from "../support/python.ts";
 
 test("the OpenAPI document is valid, and needs no token", async () => {
@@ -86,6 +87,10 @@ test("every operation answers as the document says", async () => {
   for (const part of ["", "/failed"]) await api.get(trigger + part);
   await api.ok("POST", `${trigger}/failed/replay`);
   await api.ok("DELETE", `${trigger}/failed`);
+  const ticking = { Trigger: { Every: "1h" }, task: { Publisher: undefined }, ...onNode("pi") };
+  await api.submit(handlerJob("export function onTick() {}", ticking));
+  for (const method of ["GET", "DELETE"]) await api.ok(method, "jobs/stream/trigger/state");
+  await api.ok("DELETE", "jobs/stream");
 
   const held = await api.submit(wasmJob(HELLO, [], onNode("wary")));
   await expect.poll(async () => (await api.get("bids")).Items).toHaveLength(1);

@@ -5,6 +5,7 @@ import { HOLLOW_NODE } from "../support/bundles.ts";
 import { contractAt } from "../support/contract.ts";
 import { scratch } from "../support/environment.ts";
 import { HELLO, SHELL, wasmJob } from "../support/guests.ts";
+import { handlerJob } from "../support/handlers.ts";
 import { dunlin, fixedPorts, serve } from "../support/processes.ts";
 import { hollowInterpreter } from "../support/python.ts";
 import { tapOn } from "../support/servers.ts";
@@ -86,6 +87,13 @@ test("every route is reached by a command, and each command answers in JSON", {
   for (const action of ["replay", "discard-failed"])
     expect(await json(`job ${action} each`)).toEqual({ Items: [], Missing: [] });
   await json("job stop each");
+  const ticking = { Trigger: { Every: "1h" }, task: { Publisher: undefined } };
+  await api.submit(handlerJob("export function onTick() {}", ticking));
+  await expect.poll(() => text("job state stream")).toBe("pi: {}\n");
+  expect(await json("job state stream")).toEqual([{ NodeID: "pi", State: {}, Text: "{}" }]);
+  expect((await start("job reset-state stream").done).stderr).toContain("add --yes");
+  expect((await json("job reset-state stream --yes")).Items).toEqual([{ NodeID: "pi" }]);
+  await json("job stop stream");
 
   writeFileSync(join(cwd, "python.wasm"), hollowInterpreter());
   expect(await json("interpreter add python --from python.wasm")).toMatchObject({ Name: "python" });

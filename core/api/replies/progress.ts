@@ -99,6 +99,7 @@ export type FailedMessageView = z.infer<typeof FailedMessageView>;
 const missing = z
   .array(z.object({ NodeID: z.string(), Reason: z.string() }))
   .describe("The nodes that could not be asked");
+export type Missing = z.infer<typeof missing>;
 
 export const FailedMessagesReply = listingOf(FailedMessageView).extend({ Missing: missing });
 export type FailedMessagesReply = z.infer<typeof FailedMessagesReply>;
@@ -108,3 +109,19 @@ export const FailedChangeReply = z.object({
   Missing: missing,
 });
 export type FailedChangeReply = z.infer<typeof FailedChangeReply>;
+
+export const StateView = z.object({
+  NodeID: z.string(),
+  State: z.unknown().describe("The handler's state, with the job's secrets masked"),
+  Text: z.string().describe("State as JSON text, in which large integers keep all their digits"),
+});
+export type StateView = z.infer<typeof StateView>;
+
+export const StatesReply = listingOf(StateView).extend({ Missing: missing });
+export type StatesReply = z.infer<typeof StatesReply>;
+
+export const StateResetReply = z.object({
+  Items: z.array(z.object({ NodeID: z.string() })).describe("The nodes whose state is reset"),
+  Missing: missing,
+});
+export type StateResetReply = z.infer<typeof StateResetReply>;

@@ -2,30 +2,26 @@ import { isUtf8 } from "node:buffer";
 import type {
   FailedChangeReply,
   FailedMessageView,
+  Missing,
   TallyView,
   TriggerReply,
 } from "../../../core/api/replies/index.ts";
 import { invalid } from "../../../core/base/errors.ts";
-import { text } from "../../../core/jobfile/schema/fields.ts";
-import { traitsOf } from "../../../core/model/job-kinds.ts";
 import type { FailedMessage, TriggerStats } from "../../../core/model/trigger.ts";
 import { forEachConcurrently } from "../../../core/platform/promises.ts";
 import type { FailedQuestion, FailedReply } from "../../../core/protocol/messages.ts";
-import { nodeNamed } from "../../fleet/node-registry.ts";
 import { disconnectSignal, type RouteContext, type Services } from "../framework/context.ts";
-import { jobParam, latestJobParam, ONE_JOB } from "../framework/lookups.ts";
+import { jobParam, ONE_JOB } from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
 import { listing, PAGING, pageToken, pagingParams } from "../framework/paging.ts";
-import { flagParameter, NAMESPACE, parameter } from "../framework/parameters.ts";
+import { flagParameter, NAMESPACE } from "../framework/parameters.ts";
 import { isoTime } from "../views/iso-time.ts";
 import { triggerStatsOf } from "../views/trigger-stats.ts";
+import { byNodeId, NODE, NODES_AT_ONCE, triggerNodesOf } from "./trigger-nodes.ts";
 
 const WORST_FIRST = flagParameter("worst_first", "Orders the nodes by failed and dropped runs");
-const NODE = parameter("node", text(64), "Only this node's messages");
-const NODES_AT_ONCE = 256;
 
 type Query = Omit<FailedQuestion, "type" | "inquiryId">;
-type Missing = FailedChangeReply["Missing"];
 
 interface Targets {
   jobId: string;
@@ -40,25 +36,10 @@ export function triggerRoutes(add: AddRoute, services: Services): void {
 
   /** A node that the request names is queried even if it has reported no failure yet. */
   async function targetsOf(c: RouteContext): Promise<Targets> {
-    const job = await latestJobParam(c, records);
-    const name = NODE.of(c);
-    const only = name === undefined ? undefined : nodeNamed(writer.state, name).id;
-    if (!job.spec.Trigger || !traitsOf(job.spec).firesOnNodes)
-      throw invalid("The job is not a daemon with a Trigger", "See `dunlin job describe`.");
-    if (!writer.state.job(job.id))
-      throw invalid(
-        "The job has stopped",
-        "Start it again with `dunlin job rerun`. Its nodes keep its messages for a week.",
-      );
-    const targets: Targets = { jobId: job.id, nodeIds: [], offline: [] };
-    for (const [NodeID, { queue }] of triggerStatsOf(writer.state, job, now().wallMs)) {
-      if (only !== undefined && NodeID !== only) continue;
-      if (!writer.state.presence(NodeID).connected)
-        targets.offline.push({ NodeID, Reason: "is not connected" });
-      // An agent that reports no queue is too old to understand the query.
-      else if (queue && (only || queue.failed > 0)) targets.nodeIds.push(NodeID);
-    }
-    return targets;
+    const { job, only, connected, offline } = await triggerNodesOf(c, services);
+    // An agent that reports no queue is too old to understand the query.
+    const asked = [...connected].filter(([, { queue }]) => queue && (only || queue.failed > 0));
+    return { jobId: job.id, nodeIds: asked.map(([nodeId]) => nodeId), offline };
   }
 
   async function ask(
@@ -81,8 +62,7 @@ export function triggerRoutes(add: AddRoute, services: Services): void {
       if (reply) Items.push({ NodeID, Messages: reply.count });
     };
     await forEachConcurrently(nodeIds, NODES_AT_ONCE, disconnectSignal(c), changeOn);
-    for (const list of [Items, Missing]) list.sort((a, b) => a.NodeID.localeCompare(b.NodeID));
-    return { Items, Missing };
+    return { Items: Items.sort(byNodeId), Missing: Missing.sort(byNodeId) };
   }
 
   add("GET jobs/:id/trigger/failed", {
