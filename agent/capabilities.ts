@@ -18,6 +18,7 @@ import { RUNNER_ENGINES } from "./engines/wasm/run-request.ts";
 import { WasmEngine } from "./engines/wasm/wasm-engine.ts";
 import { heldAssignments } from "./executions/held-assignments.ts";
 import { retryingFor, type Uplink } from "./link/transfer-retry.ts";
+import { httpPublisher } from "./publishers/http.ts";
 import { ipfsPublisher } from "./publishers/ipfs.ts";
 import type { KeptResults } from "./publishers/kept-results.ts";
 import { localPublisher } from "./publishers/local.ts";
@@ -127,6 +128,7 @@ export async function openCapabilities(
   const wasm = cleanup.add(
     new WasmEngine({ clock, logger, cache, ports, runnerCommand, containerCores }),
   );
+  const link = { meter: uplink.meter, likelyMs };
   const local = localSource(policy);
   const urlDownload = urlSource(fetcher, vetted, clock);
   return {
@@ -155,7 +157,8 @@ export async function openCapabilities(
       local: localPublisher(kept),
       noop: noopPublisher,
       ...(siteBroker && { mqtt: mqttPublisher(siteBroker) }),
-      s3: s3Publisher({ account, own, vetted }, withRetry),
+      s3: s3Publisher({ account, own, vetted }, withRetry, link),
+      http: httpPublisher({ http: vetted, addresses, withRetry, link }),
       s3managed: s3ManagedPublisher(own, withRetry),
       ...(ipfs.kubo && { ipfs: ipfsPublisher(ipfs.kubo, withRetry) }),
     },

@@ -1,4 +1,5 @@
 import type { Failure } from "../../core/base/failure.ts";
+import type { Labels } from "../../core/model/selectors.ts";
 import type { TriggerSpec } from "../../core/model/trigger.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import type { Counter } from "../streams/counter.ts";
@@ -11,7 +12,12 @@ export type OutputEntry = Entry<OutputDetails>;
 export interface SenderContext extends Platform {
   jobId: string;
   nodeName: string;
+  labels: Labels;
   trigger: TriggerSpec;
+  /** The values of the job's secrets, which no warning may show. */
+  secrets: readonly string[];
+  /** Runs wait, or messages are dropped, once the output queue is larger than this. */
+  outputBytesMax(): number;
   /** The sender takes its entries from `output`. It may `put` a value, such as a batch's key. */
   queues: JobQueues;
   /** `wait("output", reason)` tells the user why nothing is being sent. */

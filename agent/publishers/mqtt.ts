@@ -12,7 +12,7 @@ export const MESSAGE_BYTES_MAX = 1 * MiB;
 export function messageTooLarge(): RunError {
   return new RunError(
     "OutputLimit",
-    `The task printed more than the ${formatBytes(MESSAGE_BYTES_MAX)} that go into an MQTT message`,
+    `The task printed more than the ${formatBytes(MESSAGE_BYTES_MAX)} that go into one message`,
     "Print less to stdout.",
   );
 }

@@ -6,7 +6,7 @@ import { MiB } from "../../core/base/units.ts";
 import { readJsonFile, readRange } from "../../core/platform/files.ts";
 import { sha256 } from "../../core/platform/ids.ts";
 import { forEachConcurrently } from "../../core/platform/promises.ts";
-import { type Reply, textBody } from "../../core/remote/http.ts";
+import { type Reply, STALL_FACTOR_MAX, textBody } from "../../core/remote/http.ts";
 import { brokenTransfer } from "../../core/remote/refusals.ts";
 import type { S3Bucket } from "../../core/remote/s3/bucket.ts";
 import { escapeXml, textOf } from "../../core/remote/s3/xml.ts";
@@ -21,7 +21,6 @@ const PARTS_MAX = 10_000;
 const PARTS_AT_ONCE = 4;
 const QUICK_PART_MS = 4000;
 
-const STALL_FACTOR_MAX = 16;
 const ABORT_MS_MAX = 5000;
 
 export interface ObjectUpload extends Pick<Publication, "workspace" | "signal" | "onRetry"> {

@@ -6,6 +6,7 @@ import type { S3PublisherParams } from "../../core/model/task/storage.ts";
 import { forEachConcurrently } from "../../core/platform/promises.ts";
 import { treeEntries } from "../../core/platform/tree-entries.ts";
 import { AMAZON_ENDPOINT, isOwnEndpoint } from "../../core/remote/s3/account.ts";
+import type { BatchLink } from "../forwarding/batch-sender.ts";
 import type { WithRetry } from "../link/transfer-retry.ts";
 import { openBucket, type S3Access } from "../sources/s3-access.ts";
 import { type Publisher, required } from "./publisher.ts";
@@ -14,7 +15,11 @@ import { uploadObject } from "./s3-upload.ts";
 const FILES_AT_ONCE = 2;
 
 /** Uploads with the job's credentials. The node's own are used only for the node's endpoint. */
-export function s3Publisher(access: S3Access, withRetry: WithRetry): Publisher<S3PublisherParams> {
+export function s3Publisher(
+  access: S3Access,
+  withRetry: WithRetry,
+  link: BatchLink,
+): Publisher<S3PublisherParams> {
   const { account } = access;
   return {
     isUsable: async () => account.credentials !== undefined,
@@ -29,6 +34,13 @@ export function s3Publisher(access: S3Access, withRetry: WithRetry): Publisher<S
     },
 
     formFor: ({ Encoding }) => (Encoding === "plain" ? "tree" : "archive"),
+
+    async openSender(params, context) {
+      const { BatchSender } = await import("../forwarding/batch-sender.ts");
+      const { s3Destination } = await import("../forwarding/s3-destination.ts");
+      const { bucket } = openBucket(access, params);
+      return new BatchSender(s3Destination(bucket, params, context), link, context);
+    },
 
     async publish(params, publication) {
       const { bucket, signer } = openBucket(access, params);

@@ -14,7 +14,7 @@ import { TreeChanges } from "../../core/base/tree-changes.ts";
 import { needsOwnKey } from "../../core/jobfile/schema/result-checks.ts";
 import { isKept, type Outcome } from "../../core/model/execution.ts";
 import { waitingToUpload } from "../../core/model/status-messages.ts";
-import { credentialsOf } from "../../core/model/task/secret-references.ts";
+import { credentialsOf, headersOf } from "../../core/model/task/secret-references.ts";
 import type { LocalPublisherParams } from "../../core/model/task/storage.ts";
 import { readJsonFile, writeFileDurably } from "../../core/platform/files.ts";
 import { treeEntries } from "../../core/platform/tree-entries.ts";
@@ -112,6 +112,7 @@ export class ResultPublisher {
       if (consumed.length > 0) outcome.published = await publishedEarlier(workspace);
       const isBulk =
         finished.log ||
+        (Publisher.Type === "http" && publication.stdout?.size) ||
         ((finished.archive || finished.tree) && !(Publisher.Params as LocalPublisherParams).Keep);
       if (isBulk && meter?.whyExhausted) {
         warn?.(waitingToUpload(`${node.name} ${meter.whyExhausted}`));
@@ -121,7 +122,8 @@ export class ResultPublisher {
         const publisher = publishers[Publisher.Type];
         if (!publisher) throw new Error(`this node has no publisher ${Publisher.Type}`);
         const withSecrets =
-          credentialsOf(Publisher) && (await vault?.resolveSecrets(assignment, signal));
+          (credentialsOf(Publisher) ?? headersOf(Publisher)) &&
+          (await vault?.resolveSecrets(assignment, signal));
         secrets = withSecrets?.secrets ?? [];
         const { Params } = withSecrets ? taskOf(withSecrets.assignment).Publisher : Publisher;
         outcome.published = await publisher.publish(Params, publication);

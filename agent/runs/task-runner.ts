@@ -4,7 +4,7 @@ import { messageOf } from "../../core/base/errors.ts";
 import { type Failure, failureOf } from "../../core/base/failure.ts";
 import type { InputTraffic } from "../../core/model/execution.ts";
 import { graceMsOf } from "../../core/model/grace-period.ts";
-import { isLongRunning } from "../../core/model/job-spec.ts";
+import { isLongRunning, sendsStdout } from "../../core/model/job-spec.ts";
 import { runMsMax, type Task } from "../../core/model/task/task.ts";
 import { unlessMissing } from "../../core/platform/files.ts";
 import type { Platform } from "../../core/platform/platform.ts";
@@ -261,8 +261,8 @@ export class TaskRunner {
 function logFor(assignment: Assignment, workspace: Workspace, isAdopted: boolean): RunLog {
   const { spec, firing, execution } = assignment;
   if (firing || !isLongRunning(spec)) return new WholeLog(workspace);
-  // Stdout that waits to be published over MQTT must not be trimmed for the job's later runs.
-  const publishesStdout = !spec.Trigger && taskOf(assignment).Publisher.Type === "mqtt";
+  // Stdout that waits to be published must not be trimmed for the job's later runs.
+  const publishesStdout = !spec.Trigger && sendsStdout(taskOf(assignment).Publisher);
   const group = publishesStdout ? execution.executionId : execution.jobId;
   return new RotatingLog(workspace, { group, isAdopted });
 }

@@ -51,8 +51,12 @@ export class Budget {
     return this.#queues.failed.totals.bytes > this.#bytes * FAILED_RATIO;
   }
 
+  get outputBytesMax(): number {
+    return this.#waitingBytesMax / 2;
+  }
+
   get hasTooMuchOutput(): boolean {
-    return this.#queues.output.totals.bytes > this.#waitingBytesMax / 2;
+    return this.#queues.output.totals.bytes > this.outputBytesMax;
   }
 
   /** Whether the runs' output has outgrown the memory limit, or a disk that is low. */

@@ -29,6 +29,16 @@ export interface OutputDetails extends Partial<Pick<MqttPublisherParams, "QoS" |
   inputTopic?: string;
   /** The broker has refused this output before, so it is sent with the running version's settings. */
   isReplay?: true;
+  /** A handler emitted it with line breaks, which must not divide it in a batch of lines. */
+  isWhole?: true;
+}
+
+/** The latest batch of output. It is committed before it is sent, so that a repeat has its ID. */
+export interface BatchRecord {
+  id: string;
+  atMs: number;
+  /** The batch's messages, at the front of the output queue. Absent once the server has answered. */
+  extent?: { messages: number; bytes: number; digest: string };
 }
 
 export interface FailedDetails {
@@ -61,6 +71,7 @@ export interface StreamRecord {
   resetIds?: string[];
   /** The time of the handler's next tick. */
   nextTickMs?: number;
+  batch?: BatchRecord;
   totals?: Record<"input" | "output" | "failed", QueueTotals>;
 }
 
@@ -117,6 +128,11 @@ export class JobQueues {
 
   get uncommittedBytes(): number {
     return this.#all.reduce((sum, queue) => sum + queue.uncommittedBytes, 0);
+  }
+
+  /** Whether commits have stopped reaching the disk, which happens only at shutdown. */
+  get isClosed(): boolean {
+    return this.#hasFailed;
   }
 
   get isEmpty(): boolean {

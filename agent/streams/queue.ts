@@ -105,6 +105,11 @@ export class Queue<Details = never> {
     return this.totals.messages > this.#taken.size;
   }
 
+  /** Whether `take` waits for the disk. */
+  get isLoading(): boolean {
+    return this.#loading !== undefined;
+  }
+
   get oldestAtMs(): number | undefined {
     if (this.totals.messages === 0) return undefined;
     const [oldest = this.#returned.at(-1)] = this.#taken;
@@ -328,7 +333,7 @@ export class Queue<Details = never> {
   }
 }
 
-function storedBytesOf({ topic, payload, details }: Message<unknown>): number {
+export function storedBytesOf({ topic, payload, details }: Message<unknown>): number {
   const detailBytes = details ? JSON.stringify(details).length : 0;
   return OVERHEAD_BYTES + topic.length + Math.ceil(payload.length / 3) * 4 + detailBytes;
 }

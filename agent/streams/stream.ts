@@ -102,6 +102,10 @@ export class Stream {
     this.queues.failed.push({ atMs, topic, payload, details: { ...details, reason } });
   }
 
+  get outputBytesMax(): number {
+    return this.#budget.outputBytesMax;
+  }
+
   /** Whether another run may start, given the output that the broker or the disk has yet to take. */
   get hasSpaceForOutput(): boolean {
     return !this.#budget.isAheadOfDisk && (this.#dropsOldest || !this.#budget.hasTooMuchOutput);

@@ -3,6 +3,7 @@ import { whyInvalidTopic } from "../../core/model/net/topic-limits.ts";
 import type { Spec } from "../../core/model/task/task.ts";
 import { withFailure } from "../../core/model/trigger.ts";
 import { Alarm } from "../../core/platform/clock.ts";
+import { hasLineBreak } from "../forwarding/lines.ts";
 import {
   inputTopicOf,
   type OutputEntry,
@@ -31,7 +32,8 @@ export interface Output {
   isHeld?: boolean;
 }
 
-interface TriggerOutputOptions extends Omit<SenderContext, "queues" | "confirm" | "refuse"> {
+interface TriggerOutputOptions
+  extends Omit<SenderContext, "queues" | "outputBytesMax" | "confirm" | "refuse"> {
   /** With its secrets resolved. Absent for a version that only sends what earlier ones have left. */
   publisher: Spec | undefined;
   publishers: Publishers;
@@ -58,6 +60,7 @@ export class TriggerOutput {
     output.#sender = await publishers[publisher?.Type ?? "mqtt"]?.openSender?.(publisher?.Params, {
       ...options,
       queues: stream.queues,
+      outputBytesMax: () => stream.outputBytesMax,
       confirm: (entry) => output.#confirm(entry),
       refuse: (entry, refusal) => output.#refuse(entry, refusal),
     });
@@ -75,7 +78,9 @@ export class TriggerOutput {
     const { stream, clock } = this.#options;
     const address = this.#sender?.addressFor?.(chosen ?? inputTopic);
     const topic = address?.topic ?? chosen ?? inputTopic ?? "";
-    const details = address?.details;
+    let details = address?.details;
+    if (isHeld && hasLineBreak(payload))
+      details = { inputTopic: chosen ?? inputTopic, ...details, isWhole: true };
     const message = { atMs: clock.wallMs(), topic, payload, details, onHandled, isHeld };
     if (onOutcome) this.#awaitOutcome(message, onOutcome);
     const flaw = chosen === undefined ? undefined : whyInvalidTopic(chosen);
@@ -94,8 +99,8 @@ export class TriggerOutput {
     const { stream, counter } = this.#options;
     this.#outcomeAlarm.clear();
     this.#outcomeCallbacks.clear();
-    stream.readers.delete(this.#sendWaiting);
     await this.#sender?.close();
+    stream.readers.delete(this.#sendWaiting);
     stream.queues.output.rewind();
     counter.wait("output", undefined);
   }

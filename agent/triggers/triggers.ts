@@ -1,6 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { isClockPlausible } from "../../core/base/plausible-time.ts";
 import { forwardsMessages, storesEachRun } from "../../core/model/job-spec.ts";
+import type { NodeInfo } from "../../core/model/node.ts";
 import { descriptorOf } from "../../core/model/task/engines/engines.ts";
 import { isCron, type TriggerSpec } from "../../core/model/trigger.ts";
 import type { Platform } from "../../core/platform/platform.ts";
@@ -26,7 +27,7 @@ import { TriggerOutput } from "./trigger-output.ts";
 import type { TriggerStates } from "./trigger-states.ts";
 
 export interface TriggersOptions extends Platform {
-  node: { name: string };
+  node: { name: string; info: Pick<NodeInfo, "labels"> };
   keyId: string;
   states: TriggerStates;
   publishers: Publishers;
@@ -121,7 +122,8 @@ export class Triggers implements TriggerWrapper {
     const needsQueue = isPublished || !isCron(trigger) || this.#streams?.has(jobId);
     const streams = needsQueue ? await abortable(this.#openStreams(), signal) : undefined;
     const stream = streams && (await abortable(streams.start(assignment, trigger), signal));
-    const sending = { clock, random, logger, jobId, nodeName: node.name, trigger, counter };
+    const facts = { nodeName: node.name, labels: node.info.labels };
+    const sending = { clock, random, logger, jobId, trigger, counter, secrets, ...facts };
     const output =
       stream && (await TriggerOutput.open({ ...sending, publisher, publishers, version, stream }));
     const runner = new LightRunner({ engine, parentRun, clock, secrets, isPublished });

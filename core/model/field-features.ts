@@ -7,6 +7,7 @@ import { isStream } from "./trigger.ts";
 export const FIELD_FEATURES = {
   GracePeriod: "grace-period",
   ShmSize: "shm-size",
+  "batching for s3": "s3-batches",
   ProgramName: "program-name",
   Stdin: "stdin",
   Lifecycle: "task-lifecycle",
@@ -16,11 +17,12 @@ export const FIELD_FEATURES = {
 /** The job's fields that only an agent with the matching feature applies. */
 export function newerFieldsOf(
   { GracePeriod, Preemptible, Trigger }: JobSpec,
-  { Engine, Stdin, Lifecycle }: Task,
+  { Engine, Stdin, Lifecycle, Publisher }: Task,
 ): (keyof typeof FIELD_FEATURES)[] {
   // Every preemptible job has a GracePeriod, and older agents apply it when they preempt.
   const needsGrace = isContainer(Engine) && GracePeriod !== undefined && !Preemptible;
   return [
+    ...(isStream(Trigger) && Publisher.Type === "s3" ? (["batching for s3"] as const) : []),
     ...(needsGrace ? (["GracePeriod"] as const) : []),
     ...(Lifecycle ? (["Lifecycle"] as const) : []),
     ...(Stdin ? (["Stdin"] as const) : []),

@@ -3,8 +3,8 @@ import type { GangRules } from "./gang/rules.ts";
 import { type JobType, traitsOf } from "./job-kinds.ts";
 import { type Constraint, type Labels, matchesRequired } from "./selectors.ts";
 import type { Toleration } from "./taints.ts";
-import type { Task } from "./task/task.ts";
-import type { TriggerSpec } from "./trigger.ts";
+import type { Spec, Task } from "./task/task.ts";
+import { isStream, type TriggerSpec } from "./trigger.ts";
 
 export const JOB_TYPES = ["batch", "ops", "service", "daemon"] as const satisfies JobType[];
 
@@ -118,12 +118,18 @@ export function forwardsMessages({
   Trigger,
   Tasks: [{ Publisher }],
 }: Pick<JobSpec, "Type" | "Trigger" | "Tasks">): boolean {
-  return Type === "daemon" && Trigger !== undefined && Publisher.Type === "mqtt";
+  if (Type !== "daemon" || !Trigger) return false;
+  return sendsStdout(Publisher) || (Publisher.Type === "s3" && isStream(Trigger));
+}
+
+/** Whether a publisher sends only stdout, and stores no result. */
+export function sendsStdout({ Type }: Pick<Spec, "Type">): boolean {
+  return Type === "mqtt" || Type === "http";
 }
 
 /** Whether each run has a result to deliver, and so is an execution of its own. */
-export function storesEachRun({
-  Tasks: [{ ResultPaths, Publisher }],
-}: Pick<JobSpec, "Tasks">): boolean {
-  return ResultPaths.length > 0 || !["local", "noop", "mqtt"].includes(Publisher.Type);
+export function storesEachRun(spec: Pick<JobSpec, "Type" | "Trigger" | "Tasks">): boolean {
+  const [{ ResultPaths, Publisher }] = spec.Tasks;
+  const storesResult = !["local", "noop"].includes(Publisher.Type) && !forwardsMessages(spec);
+  return ResultPaths.length > 0 || storesResult;
 }

@@ -22,6 +22,8 @@ import { brokenTransfer, UntrustedCertificate } from "./refusals.ts";
 import { ProxyError, proxyRefusal, requestVia, unreachableProxy } from "./tunnel.ts";
 
 export const DEFAULT_STALL_MS = 30_000;
+/** Each repeat of an upload may stall for twice as long, up to this multiple. */
+export const STALL_FACTOR_MAX = 16;
 
 /** Writes start small enough to show progress at a kilobyte a second, and grow while they are quick. */
 const WRITE_BYTES = { min: 16 * KiB, max: 256 * KiB };
@@ -91,8 +93,12 @@ export function destinationOf(url: URL): Destination {
   return { host: bareHost(url.hostname), port };
 }
 
+export function bytesBody(bytes: Uint8Array): Body {
+  return { size: bytes.length, read: () => [bytes] };
+}
+
 export function textBody(text: string): Body {
-  return { size: Buffer.byteLength(text), read: () => [Buffer.from(text)] };
+  return bytesBody(Buffer.from(text));
 }
 
 export function headerListOf(flat: string[]): [string, string][] {

@@ -23,10 +23,13 @@ export interface ReplyHead {
 export class ServerRefusal extends RunError {
   /** The wait that the server asked for in `Retry-After`. */
   readonly retryAfterMs: number;
+  readonly status: number;
 
-  constructor(code: FailureCode, message: string, hint: string, retryAfterMs: number) {
-    super(code, message, hint);
-    this.retryAfterMs = retryAfterMs;
+  constructor(message: string, hint: string | undefined, { status, headers }: ReplyHead) {
+    const code = codeFor(status);
+    super(code, message, hint ?? HINTS[code]);
+    this.retryAfterMs = retryAfterMs(headers);
+    this.status = status;
   }
 }
 
@@ -51,10 +54,9 @@ export function refusalFor(
   subject: string,
   { detail, hint, meant = status }: { detail?: string; hint?: string; meant?: number } = {},
 ): ServerRefusal {
-  const code = codeFor(meant);
   const answer = `${status} ${detail ?? STATUS_CODES[status] ?? ""}`.trim();
   const message = `For ${subject}, the server answered ${answer}`;
-  return new ServerRefusal(code, message, hint ?? HINTS[code], retryAfterMs(headers));
+  return new ServerRefusal(message, hint, { status: meant, headers });
 }
 
 function codeFor(status: number): keyof typeof HINTS {

@@ -1,6 +1,6 @@
 import { wrongField } from "../../base/problems.ts";
 import type { JobSpec } from "../../model/job-spec.ts";
-import { isLongRunning, isPerNode } from "../../model/job-spec.ts";
+import { forwardsMessages, isLongRunning, isPerNode, sendsStdout } from "../../model/job-spec.ts";
 import { isUniqueKey, labelsIn, placeholdersIn, uniqueKey } from "../../model/task/key-template.ts";
 import type { LocalPublisherParams, S3PublisherParams } from "../../model/task/storage.ts";
 import { deletesInputs } from "../../model/task/task.ts";
@@ -12,7 +12,8 @@ export function checkDeletion(spec: JobSpec): void {
   const [task] = spec.Tasks;
   if (!deletesInputs(task)) return;
   const { Type, Params } = task.Publisher;
-  const isStored = !["noop", "mqtt"].includes(Type) && !(Params as LocalPublisherParams).Keep;
+  const isStored =
+    Type !== "noop" && !sendsStdout({ Type }) && !(Params as LocalPublisherParams).Keep;
   if (!isStored || task.ResultPaths.length === 0 || (isLongRunning(spec) && !spec.Trigger))
     throw wrongField(
       ["Tasks", 0, "InputSources"],
@@ -51,8 +52,9 @@ export function resultWarnings(spec: JobSpec): string[] {
 }
 
 /** The S3 publisher's parameters, if two executions could get the same key. */
-function s3Of({ Tasks: [{ Publisher }] }: JobSpec): S3PublisherParams | undefined {
-  if (Publisher.Type !== "s3") return undefined;
+function s3Of(spec: JobSpec): S3PublisherParams | undefined {
+  const [{ Publisher }] = spec.Tasks;
+  if (Publisher.Type !== "s3" || forwardsMessages(spec)) return undefined;
   const s3 = Publisher.Params as S3PublisherParams;
   return isUniqueKey(s3) ? undefined : s3;
 }

@@ -26,6 +26,7 @@ import {
   text,
   textMap,
 } from "./fields.ts";
+import { httpPublisherParams } from "./forwarding-schema.ts";
 import { outlined } from "./json-schema.ts";
 import { valueSchema } from "./reference-schema.ts";
 import {
@@ -191,6 +192,7 @@ const PUBLISHERS = {
   s3managed: fields({}),
   ipfs: fields({}),
   mqtt: mqttPublisherParams,
+  http: httpPublisherParams,
 };
 export const publisherSchema: z.ZodType<Spec> = typedSpec(PUBLISHERS);
 

@@ -18,6 +18,7 @@ import {
   type UrlParams,
 } from "../../model/task/storage.ts";
 import { addProblem, fields, flag, integer, matching, oneOf, reading, text } from "./fields.ts";
+import { batchSchema } from "./forwarding-schema.ts";
 import { secretSchema, valueSchema } from "./reference-schema.ts";
 
 /** Text that is kept as typed, if `check` does not throw. */
@@ -149,6 +150,7 @@ export const s3PublisherParams: z.ZodType<S3PublisherParams> = fields({
   Encoding: oneOf(["gzip", "plain"])
     .default("gzip")
     .describe("One tar.gz, which is the default, or each file as it is"),
+  Batch: batchSchema,
 });
 
 export const ipfsParams: z.ZodType<IpfsParams> = fields({

@@ -5,7 +5,7 @@ import { wrongField } from "../../base/problems.ts";
 import { KiB, parseBytes, tidyAmount } from "../../base/units.ts";
 import { checkCron, checkTimeZone } from "../../model/cron.ts";
 import type { JobSpec } from "../../model/job-spec.ts";
-import { storesEachRun } from "../../model/job-spec.ts";
+import { forwardsMessages, storesEachRun } from "../../model/job-spec.ts";
 import { checkSubscription, covers, withoutShare } from "../../model/net/topic-filters.ts";
 import { descriptorOf } from "../../model/task/engines/engines.ts";
 import { checkTopicTemplate, topicFilterOf } from "../../model/task/topic-template.ts";
@@ -28,6 +28,7 @@ import {
   reading,
   text,
 } from "./fields.ts";
+import { checkForwarding } from "./forwarding-schema.ts";
 
 const qos = integer(0, 1).default(1).describe("0 or 1; 1 by default") as z.ZodType<0 | 1>;
 
@@ -128,12 +129,7 @@ export function checkTrigger({
     task.Publisher.Type === "mqtt"
       ? (task.Publisher.Params as MqttPublisherParams).Topic
       : undefined;
-  if (output !== undefined && task.ResultPaths.length > 0)
-    throw wrongField(
-      ["Tasks", 0, "ResultPaths"],
-      "the publisher mqtt sends only stdout",
-      "Leave them out, or choose another publisher.",
-    );
+  checkForwarding({ Type, Trigger, Tasks });
   if (output?.includes("{topic}") && !mqttSourceOf(Trigger))
     throw wrongField(
       ["Tasks", 0, "Publisher"],
@@ -156,10 +152,10 @@ export function checkTrigger({
   if (isCron(Trigger)) {
     if (Trigger.Jitter !== undefined && Type !== "daemon")
       throw wrongField(["Trigger", "Jitter"], "is for a daemon", "Leave it out.");
-    if ((Trigger.QueueSize || Trigger.Overflow) && (Type !== "daemon" || output === undefined))
+    if ((Trigger.QueueSize || Trigger.Overflow) && !forwardsMessages({ Type, Trigger, Tasks }))
       throw wrongField(
         ["Trigger", Trigger.QueueSize ? "QueueSize" : "Overflow"],
-        "is for a daemon that takes or sends MQTT messages",
+        "is for a daemon that takes or sends messages",
         "Leave it out.",
       );
     return;
@@ -183,11 +179,11 @@ export function checkTrigger({
       "under this trigger, each message is the standard input",
       "Mount the file with InputSources.",
     );
-  if (storesEachRun({ Tasks }))
+  if (storesEachRun({ Type, Trigger, Tasks }))
     throw wrongField(
       ["Trigger", field],
       "its runs are too many to store a result of each",
-      "Use the publisher mqtt, or append to a directory on the node that a Cron job uploads.",
+      "Use the publisher mqtt, http or s3, or append to a directory on the node that a Cron job uploads.",
     );
   if (!Trigger.MQTT) return;
   const incoming = withoutShare(Trigger.MQTT.Topic);

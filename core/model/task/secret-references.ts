@@ -22,6 +22,10 @@ export function credentialsOf({ Params }: Spec): Credentials | undefined {
   return (Params as { Credentials?: Credentials } | undefined)?.Credentials;
 }
 
+export function headersOf({ Type, Params }: Spec): Credentials | undefined {
+  return Type === "http" ? (Params as { Headers?: Credentials }).Headers : undefined;
+}
+
 /** A copy of the task with a value in place of each reference. */
 export function resolved(task: Task, valueFor: (reference: Reference) => string): Task {
   const copy = structuredClone(task);
@@ -30,7 +34,11 @@ export function resolved(task: Task, valueFor: (reference: Reference) => string)
     return reference ? valueFor(reference) : value;
   };
   const { Engine, Publisher, Env } = copy;
-  const maps = [Env, ...[Engine, Publisher, ...sourcesOf(copy)].map(credentialsOf)];
+  const maps = [
+    Env,
+    headersOf(Publisher),
+    ...[Engine, Publisher, ...sourcesOf(copy)].map(credentialsOf),
+  ];
   for (const map of maps.filter((each) => each !== undefined))
     for (const [key, value] of Object.entries(map))
       if (typeof value === "string") map[key] = resolve(value);

@@ -38,8 +38,28 @@ export interface S3PreSignedParams {
   Managed?: boolean;
 }
 
+export type Encoding = "gzip" | "plain";
+
+/** When a batch of a trigger's output is sent. Each publisher has its own defaults. */
+export interface BatchSettings {
+  /** The most messages. */
+  Size?: number;
+  /** The most bytes, before compression. */
+  Bytes?: string;
+  Wait?: string;
+}
+
 export interface S3PublisherParams extends S3Location {
-  Encoding: "gzip" | "plain";
+  Encoding: Encoding;
+  Batch?: BatchSettings;
+}
+
+export interface HttpPublisherParams {
+  URL: string;
+  /** A value may be a reference to a secret. */
+  Headers?: Record<string, string>;
+  Encoding: Encoding;
+  Batch?: BatchSettings;
 }
 
 export interface IpfsParams {
@@ -90,3 +110,5 @@ export function parseEndpoint(text: string): string {
     "Write it like https://s3.example.com:9000.",
   );
 }
+
+export const HEADER_VALUE = /^[\t\x20-\x7e]*$/;

@@ -20,6 +20,7 @@ const STATUS_BY_CODE = new Map([
   ["InvalidToken", 403],
   ["TokenRefreshRequired", 403],
   ["NoSuchUpload", 404],
+  ["EntityTooLarge", 413],
   ["EntityTooSmall", 400],
   ["InvalidPart", 400],
   ["InvalidPartOrder", 400],
