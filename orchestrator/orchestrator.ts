@@ -10,6 +10,7 @@ import { Liveness } from "./fleet/liveness.ts";
 import type { NodeQueries } from "./fleet/node-queries.ts";
 import { NodeRegistry } from "./fleet/node-registry.ts";
 import type { ResultRequests } from "./fleet/result-requests.ts";
+import type { TriggerActivity } from "./fleet/trigger-activity.ts";
 import type { VitalsHistory } from "./fleet/vitals-history.ts";
 import { Jobs } from "./jobs/jobs.ts";
 import { Queues } from "./jobs/queues.ts";
@@ -52,6 +53,7 @@ export interface Orchestrator extends Omit<Parts, "store"> {
   disconnections: Disconnections;
   upgrades: Upgrades;
   vitals: VitalsHistory;
+  triggerActivity: TriggerActivity;
   resultRequests: ResultRequests;
   nodeQueries: NodeQueries;
   secrets: Secrets;
@@ -118,6 +120,7 @@ export function startOrchestrator(options: OrchestratorOptions): Promise<Orchest
       disconnections,
       upgrades,
       vitals: liveness.vitals,
+      triggerActivity: fleet.triggerActivity,
       secrets: new Secrets(writer, store, rootSecret),
       feed,
       notifier,

@@ -1,12 +1,16 @@
 import { isDeepStrictEqual } from "node:util";
-import { NO_TRIGGER_STATS, type TriggerStats } from "../../core/model/trigger.ts";
+import {
+  NO_TRIGGER_STATS,
+  STATS_INTERVAL_MS,
+  type TriggerStats,
+} from "../../core/model/trigger.ts";
 import { Alarm, type Clock } from "../../core/platform/clock.ts";
 import type { Journal } from "../store/journal.ts";
 import { keys } from "../store/layout.ts";
 import type { Counter } from "../streams/counter.ts";
 
 /** Saves are batched, since a busy trigger would wear out the SD card and fill the link. */
-const SAVE_INTERVAL_MS = { first: 500, later: 10_000 };
+const SAVE_INTERVAL_MS = { first: 500, later: STATS_INTERVAL_MS };
 
 interface TriggerState {
   tally: TriggerStats;

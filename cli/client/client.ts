@@ -45,6 +45,7 @@ import type {
   StatesReply,
   SubmitReply,
   TallyView,
+  TriggerSample,
   UndownloadedView,
   UpgradeReply,
   UpgradeView,
@@ -215,6 +216,11 @@ export class DunlinClient {
 
   trigger(id: string): Promise<TallyView[]> {
     return this.#items(`${jobPath(id)}/trigger`);
+  }
+
+  /** A trigger's figures for each minute of the last four hours, in total or on one node. */
+  triggerHistory(id: string, node?: string): Promise<TriggerSample[]> {
+    return this.#unpaged(`${jobPath(id)}/trigger/history`, { node });
   }
 
   /** Lists the messages that a trigger's runs failed on. A `limit` of 0 lists them all. */

@@ -1,6 +1,8 @@
 import type { Missing } from "../../core/api/replies/index.ts";
+import { formatDuration } from "../../core/base/duration.ts";
 import { escapeControls } from "../../core/base/escape-controls.ts";
 import { plural, shortened } from "../../core/base/messages.ts";
+import { formatRate } from "../../core/base/units.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { isConfirmed } from "../terminal/confirm.ts";
 import { printList, printOutput } from "../terminal/output.ts";
@@ -14,18 +16,31 @@ const NOT_ACTIVE = "The trigger is not active on any node.";
 
 type NodeFlags = ClientFlags & { node?: string };
 
-export async function showTrigger(id: string, flags: ClientFlags): Promise<void> {
-  const stats = await clientFor(flags).trigger(id);
+export async function showTrigger(
+  id: string,
+  flags: NodeFlags & { history?: boolean },
+): Promise<void> {
+  if (flags.history) return showHistory(id, flags);
+  const all = await clientFor(flags).trigger(id);
+  const stats = all.filter(({ NodeID }) => NodeID === (flags.node ?? NodeID));
   const time = (at: string | undefined): string => (at ? formatTime(at) : "-");
-  printList(flags, stats, NOT_ACTIVE, (stat) => ({
-    "FIRED BY": stat.NodeID || "the orchestrator",
-    RUNS: stat.Runs,
-    FAILED: stat.Failed,
-    DROPPED: stat.Dropped,
-    QUEUED: stat.Queue ? stat.Queue.Waiting + stat.Queue.Unsent : "-",
-    "LAST RUN": time(stat.LastRun),
-    "NEXT RUN": stat.WaitsBecause ? `waits, since ${stat.WaitsBecause}` : time(stat.NextRun),
-  }));
+  printList(
+    flags,
+    stats,
+    flags.node ? `The trigger is not active on ${flags.node}.` : NOT_ACTIVE,
+    (stat) => ({
+      "FIRED BY": stat.NodeID || "the orchestrator",
+      RUNS: stat.Runs,
+      // A schedule says more than its rate does.
+      RATE: stat.NextRun ? undefined : rateOf(stat),
+      FAILED: stat.Failed,
+      DROPPED: stat.Dropped,
+      QUEUED: stat.Queue ? stat.Queue.Waiting + stat.Queue.Unsent : "-",
+      OLDEST: ageOf(stat.Queue),
+      "LAST RUN": time(stat.LastRun),
+      "NEXT RUN": stat.WaitsBecause ? `waits, since ${stat.WaitsBecause}` : time(stat.NextRun),
+    }),
+  );
   const failures = stats
     .flatMap(({ NodeID, Failures }) =>
       Failures.map(({ Time, Message }) => [formatTime(Time), NodeID, Message]),
@@ -34,6 +49,26 @@ export async function showTrigger(id: string, flags: ClientFlags): Promise<void>
     .slice(-FAILURES_SHOWN_MAX);
   if (flags.output === "table" && failures.length > 0)
     print("", "Latest failures", ...table(failures, "  "));
+}
+
+async function showHistory(id: string, flags: NodeFlags): Promise<void> {
+  const samples = await clientFor(flags).triggerHistory(id, flags.node);
+  printList(flags, samples, "No node has reported yet.", (sample) => ({
+    TIME: formatTime(sample.Time),
+    RATE: rateOf(sample),
+    FAILED: sample.Failed,
+    DROPPED: sample.Dropped,
+    QUEUED: sample.Queued,
+    OLDEST: ageOf(sample),
+  }));
+}
+
+function rateOf({ RunsPerSecond }: { RunsPerSecond?: number }): string | undefined {
+  return RunsPerSecond === undefined ? undefined : formatRate(RunsPerSecond);
+}
+
+function ageOf({ OldestAgeSeconds }: { OldestAgeSeconds?: number } = {}): string | undefined {
+  return OldestAgeSeconds ? formatDuration(OldestAgeSeconds * 1000) : undefined;
 }
 
 export async function listFailed(id: string, flags: NodeFlags & { limit: number }): Promise<void> {
@@ -71,7 +106,7 @@ export async function showState(id: string, flags: NodeFlags): Promise<void> {
   const { Items, Missing } = await clientFor(flags).handlerStates(id, flags.node);
   const lines = Items.map(({ NodeID, Text }) => ({
     // Parsed JSON has raw control characters only as white space.
-    escaped: `${flags.node ? "" : `${NodeID}: `}${escapeControls(Text.replace(/[\t\n\r]/g, ""))}`,
+    escaped: `${flags.node ? undefined : `${NodeID}: `}${escapeControls(Text.replace(/[\t\n\r]/g, ""))}`,
   }));
   printOutput(flags, Items, ...lines);
   if (Items.length + Missing.length === 0) printStderr(NOT_ACTIVE);

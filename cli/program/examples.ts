@@ -40,6 +40,7 @@ const EXAMPLES = [
   "dunlin job undownloaded",
   "dunlin job discard-results camera",
   "dunlin job trigger nightly",
+  "dunlin job trigger filter --history --node pi-7",
   "dunlin job failed filter --node pi-7",
   "dunlin job replay filter",
   "dunlin job discard-failed filter --node pi-7",

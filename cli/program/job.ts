@@ -195,11 +195,10 @@ function addQueueOrder(job: Command): void {
 
 function addTrigger(job: Command): void {
   const nodeOption = (): Option => new Option("--node <name>", "only on this node");
-  jobCommand(
-    job,
-    "trigger <job>",
-    "Show what a job's trigger has done, and when it fires next",
-  ).action(async (id, flags) => (await triggerActions()).showTrigger(id, flags));
+  jobCommand(job, "trigger <job>", "Show what a job's trigger has done, and when it fires next", [
+    nodeOption(),
+    new Option("--history", "show each minute of the last four hours"),
+  ]).action(async (id, flags) => (await triggerActions()).showTrigger(id, flags));
 
   jobCommand(job, "failed <job>", "List the messages that a trigger's runs failed on", [
     nodeOption(),

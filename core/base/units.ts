@@ -66,3 +66,7 @@ export function formatBytes(bytes: number): string {
 export function formatPercent(ratio: number): string {
   return ratio > 0 && ratio < 0.005 ? "<1%" : `${Math.round(ratio * 100)}%`;
 }
+
+export function formatRate(perSecond: number): string {
+  return `${Number(perSecond.toPrecision(3))}/s`;
+}

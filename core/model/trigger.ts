@@ -52,6 +52,8 @@ export interface MqttPublisherParams {
   Retain: boolean;
 }
 
+/** A node saves and reports a busy trigger's stats this often. */
+export const STATS_INTERVAL_MS = 10_000;
 export const RECENT_FAILURES_MAX = 5;
 export const REASON_LENGTH_MAX = 300;
 /** A reason is truncated, so the topic at its start must leave space for the cause. */

@@ -25,6 +25,7 @@ import { takeReports } from "./inbox.ts";
 import type { Liveness } from "./liveness.ts";
 import { NodeQueries } from "./node-queries.ts";
 import { ResultRequests } from "./result-requests.ts";
+import { TriggerActivity } from "./trigger-activity.ts";
 
 const REDIAL_BACKOFF = { firstMs: 250, maxMs: 10_000 };
 /** Beyond this limit a node's messages are dropped, so that one node can't fill the writer's queue. */
@@ -60,6 +61,7 @@ export class Fleet {
   hasBroker = false;
   readonly resultRequests = new ResultRequests((nodeId) => this.refresh(nodeId));
   readonly nodeQueries: NodeQueries;
+  readonly triggerActivity: TriggerActivity;
   readonly #options: FleetOptions;
   readonly #epoch: string;
   readonly #sessions = new Map<string, Session>();
@@ -75,6 +77,7 @@ export class Fleet {
     this.#options = options;
     this.#epoch = newTag(options.random);
     this.#redial = new Alarm(options.clock);
+    this.triggerActivity = new TriggerActivity(() => options.writer.state, options.now);
     this.nodeQueries = new NodeQueries(options, (nodeId, question) => {
       const session = this.#sessions.get(nodeId);
       if (session) this.#send(session.keyId, session, question);
@@ -182,6 +185,7 @@ export class Fleet {
       if (message.progress) upgrades.onProgress(node.keyId, message.progress);
       const squeezeBefore = memorySqueeze(node.info, liveness.of(node.id).vitals);
       liveness.recordMessage(node.id, message.vitals);
+      this.triggerActivity.add(node.id, message.vitals);
       if (memorySqueeze(node.info, message.vitals) < squeezeBefore)
         writer.writeWithRetry((transaction) =>
           transaction.evaluate({ type: "node-memory-freed", nodeId: node.id }),

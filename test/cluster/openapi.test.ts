@@ -84,7 +84,7 @@ test("every operation answers as the document says", async () => {
   await api.ok("DELETE", "jobs/service");
   const yearly = { Type: "daemon", Trigger: { Cron: "0 0 1 1 *" }, ...onNode("pi") };
   const trigger = `jobs/${await api.submit(wasmJob(HELLO, [], yearly))}/trigger`;
-  for (const part of ["", "/failed"]) await api.get(trigger + part);
+  for (const part of ["", "/failed", "/history"]) await api.get(trigger + part);
   await api.ok("POST", `${trigger}/failed/replay`);
   await api.ok("DELETE", `${trigger}/failed`);
   const ticking = { Trigger: { Every: "1h" }, task: { Publisher: undefined }, ...onNode("pi") };

@@ -91,6 +91,7 @@ test("every route is reached by a command, and each command answers in JSON", {
   await api.submit(handlerJob("export function onTick() {}", ticking));
   await expect.poll(() => text("job state stream")).toBe("pi: {}\n");
   expect(await json("job state stream")).toEqual([{ NodeID: "pi", State: {}, Text: "{}" }]);
+  await expect.poll(() => json("job trigger stream --history --node pi")).not.toEqual([]);
   expect((await start("job reset-state stream").done).stderr).toContain("add --yes");
   expect((await json("job reset-state stream --yes")).Items).toEqual([{ NodeID: "pi" }]);
   await json("job stop stream");

@@ -64,6 +64,7 @@ const counters = z.object({ Runs: z.int(), Failed: z.int(), Dropped: z.int() });
 
 export const TallyView = counters.extend({
   NodeID: z.string().describe("Empty for a trigger that the orchestrator fires"),
+  RunsPerSecond: z.number().optional().describe("Between a connected node's last two reports"),
   LastRun: time.optional(),
   NextRun: time.optional(),
   WaitsBecause: z.string().optional(),
@@ -73,6 +74,10 @@ export const TallyView = counters.extend({
       Unsent: z.int().describe("Output that the broker has not confirmed"),
       Failed: z.int().describe("Messages that are kept to be replayed"),
       Bytes: z.int(),
+      OldestAgeSeconds: z
+        .int()
+        .optional()
+        .describe("Of the oldest waiting or unsent message; 0 if there is none"),
     })
     .optional()
     .describe("What the node has on disk for the job"),
@@ -82,6 +87,19 @@ export type TallyView = z.infer<typeof TallyView>;
 
 export const TriggerReply = listingOf(TallyView).extend({ Totals: counters });
 export type TriggerReply = z.infer<typeof TriggerReply>;
+
+export const TriggerSample = z.object({
+  Time: time,
+  RunsPerSecond: z.number().optional(),
+  Queued: z.number().optional().describe("Waiting and unsent messages"),
+  OldestAgeSeconds: z.int().optional(),
+  Failed: z.number().describe("Since the sample before"),
+  Dropped: z.number().describe("Since the sample before"),
+});
+export type TriggerSample = z.infer<typeof TriggerSample>;
+
+export const TriggerHistoryReply = z.object({ Items: z.array(TriggerSample) });
+export type TriggerHistoryReply = z.infer<typeof TriggerHistoryReply>;
 
 export const FailedMessageView = z.object({
   NodeID: z.string(),

@@ -4,11 +4,12 @@ import { hasEnded, type Job } from "../../../core/model/job.ts";
 import type { Vitals } from "../../../core/model/node.ts";
 import { NO_TRIGGER_STATS, type TriggerStats } from "../../../core/model/trigger.ts";
 import { VERSION } from "../../../core/platform/package.ts";
+import type { Pace } from "../../fleet/trigger-activity.ts";
 import { poolShares, type QueueShare } from "../../scheduler/queries/pool-shares.ts";
 import { DEFAULT_DELAYS, scalingSignals } from "../../scheduler/queries/scaling.ts";
 import type { Services } from "../framework/context.ts";
 import type { AddRoute } from "../framework/operation.ts";
-import { triggerStatsOf } from "../views/trigger-stats.ts";
+import { triggerStatsOf, wholeSeconds } from "../views/trigger-stats.ts";
 import { warningsOf } from "../views/warnings.ts";
 
 type Labels = Record<string, string>;
@@ -144,15 +145,29 @@ function addNodeMetrics(registry: Registry, { writer }: Services): void {
   vital("budget_bytes", "The node's monthly traffic budget", ({ traffic }) => traffic?.budgetBytes);
 }
 
-function addTriggerMetrics(registry: Registry, { writer, now }: Services): void {
-  const count = metricsOver<TriggerStats>(registry, ["namespace", "job_name", "node"], () =>
-    writer.state
-      .jobs()
-      .flatMap((job) =>
-        [...(job.spec.Trigger ? triggerStatsOf(writer.state, job, now().wallMs) : [])]
-          .filter(([, stats]) => stats !== NO_TRIGGER_STATS)
-          .map(([node, stats]): Labelled<TriggerStats> => [{ ...nameLabels(job), node }, stats]),
-      ),
+function addTriggerMetrics(registry: Registry, { writer, triggerActivity, now }: Services): void {
+  const triggers = forOneScrape(() =>
+    writer.state.jobs().flatMap((job) =>
+      [...(job.spec.Trigger ? triggerStatsOf(writer.state, job, now().wallMs) : [])]
+        .filter(([, stats]) => stats !== NO_TRIGGER_STATS)
+        .map(
+          ([node, stats]): Labelled<TriggerStats & Pace> => [
+            { ...nameLabels(job), node },
+            { ...stats, ...triggerActivity.paceOf(job.id, node) },
+          ],
+        ),
+    ),
+  );
+  const count = metricsOver(registry, ["namespace", "job_name", "node"], triggers);
+  count(
+    "trigger_runs_per_second",
+    "Runs between a connected node's last two reports",
+    ({ runsPerSecond }) => runsPerSecond,
+  );
+  count(
+    "trigger_oldest_message_age_seconds",
+    "The age of the oldest waiting or unsent message, or 0",
+    ({ oldestAgeMs }) => wholeSeconds(oldestAgeMs),
   );
   count("trigger_runs_total", "Runs that a trigger has started", ({ runs }) => runs);
   count("trigger_failures_total", "Failed runs", ({ failed }) => failed);

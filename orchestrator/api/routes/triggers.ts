@@ -7,19 +7,24 @@ import type {
   TriggerReply,
 } from "../../../core/api/replies/index.ts";
 import { invalid } from "../../../core/base/errors.ts";
+import type { Job } from "../../../core/model/job.ts";
 import type { FailedMessage, TriggerStats } from "../../../core/model/trigger.ts";
 import { forEachConcurrently } from "../../../core/platform/promises.ts";
 import type { FailedQuestion, FailedReply } from "../../../core/protocol/messages.ts";
+import type { Pace } from "../../fleet/trigger-activity.ts";
 import { disconnectSignal, type RouteContext, type Services } from "../framework/context.ts";
 import { jobParam, ONE_JOB } from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
 import { listing, PAGING, pageToken, pagingParams } from "../framework/paging.ts";
 import { flagParameter, NAMESPACE } from "../framework/parameters.ts";
 import { isoTime } from "../views/iso-time.ts";
-import { triggerStatsOf } from "../views/trigger-stats.ts";
+import { triggerStatsOf, wholeSeconds } from "../views/trigger-stats.ts";
 import { byNodeId, NODE, NODES_AT_ONCE, triggerNodesOf } from "./trigger-nodes.ts";
 
-const WORST_FIRST = flagParameter("worst_first", "Orders the nodes by failed and dropped runs");
+const WORST_FIRST = flagParameter(
+  "worst_first",
+  "Orders the nodes by failures and drops, and then by queued messages",
+);
 
 type Query = Omit<FailedQuestion, "type" | "inquiryId">;
 
@@ -32,7 +37,13 @@ interface Targets {
 
 /** A trigger's counters and failed messages. The messages are on the nodes, so those routes query them. */
 export function triggerRoutes(add: AddRoute, services: Services): void {
-  const { records, writer, nodeQueries, disconnections, now } = services;
+  const { records, writer, nodeQueries, disconnections, triggerActivity, now } = services;
+
+  async function triggeredJobParam(c: RouteContext): Promise<Job> {
+    const job = await jobParam(c, records);
+    if (!job.spec.Trigger) throw invalid("The job has no Trigger", "See `dunlin job describe`.");
+    return job;
+  }
 
   /** A node that the request names is queried even if it has reported no failure yet. */
   async function targetsOf(c: RouteContext): Promise<Targets> {
@@ -108,18 +119,41 @@ export function triggerRoutes(add: AddRoute, services: Services): void {
     handle: (c) => change(c, "discard"),
   });
 
+  add("GET jobs/:id/trigger/history", {
+    id: "getTriggerHistory",
+    summary: "A daemon's trigger in each minute of the last four hours, in total or on one node",
+    parameters: [...ONE_JOB, NODE],
+    reply: "TriggerHistoryReply",
+    async handle(c) {
+      const job = await triggeredJobParam(c);
+      const samples = triggerActivity.historyOf(job.id, NODE.of(c));
+      return {
+        Items: samples.map(({ atMs, runsPerSecond, queued, oldestAgeMs, failed, dropped }) => ({
+          Time: new Date(atMs).toISOString(),
+          RunsPerSecond: runsPerSecond,
+          Queued: queued,
+          OldestAgeSeconds: wholeSeconds(oldestAgeMs),
+          Failed: failed ?? 0,
+          Dropped: dropped ?? 0,
+        })),
+      };
+    },
+  });
+
   add("GET jobs/:id/trigger", {
     id: "getTrigger",
     summary: "What a job's trigger has done, as its nodes last reported",
     parameters: [...ONE_JOB, WORST_FIRST, ...PAGING],
     reply: "TriggerReply",
     async handle(c) {
-      const job = await jobParam(c, records);
-      if (!job.spec.Trigger) throw invalid("The job has no Trigger", "See `dunlin job describe`.");
+      const job = await triggeredJobParam(c);
       const all = [...triggerStatsOf(writer.state, job, now().wallMs, disconnections)].map(
-        triggerStatsView,
+        ([nodeId, stats]) =>
+          triggerStatsView(nodeId, stats, triggerActivity.paceOf(job.id, nodeId)),
       );
-      if (WORST_FIRST.of(c)) all.sort((a, b) => b.Failed + b.Dropped - a.Failed - a.Dropped);
+      const queued = ({ Queue }: TallyView): number => (Queue ? Queue.Waiting + Queue.Unsent : 0);
+      if (WORST_FIRST.of(c))
+        all.sort((a, b) => b.Failed + b.Dropped - a.Failed - a.Dropped || queued(b) - queued(a));
       const sum = (field: keyof TriggerReply["Totals"]): number =>
         all.reduce((total, each) => total + each[field], 0);
       return {
@@ -145,13 +179,14 @@ function failedMessageView(NodeID: string, message: FailedMessage): FailedMessag
   };
 }
 
-function triggerStatsView([NodeID, stats]: [string, TriggerStats]): TallyView {
+function triggerStatsView(NodeID: string, stats: TriggerStats, pace: Pace): TallyView {
   const { queue } = stats;
   return {
     NodeID,
     Runs: stats.runs,
     Failed: stats.failed,
     Dropped: stats.dropped,
+    RunsPerSecond: pace.runsPerSecond,
     LastRun: isoTime(stats.lastRunAtMs),
     NextRun: isoTime(stats.nextRunAtMs),
     WaitsBecause: stats.waitsBecause,
@@ -160,6 +195,7 @@ function triggerStatsView([NodeID, stats]: [string, TriggerStats]): TallyView {
       Unsent: queue.unsent,
       Failed: queue.failed,
       Bytes: queue.bytes,
+      OldestAgeSeconds: wholeSeconds(pace.oldestAgeMs),
     },
     Failures: stats.failures.map(({ atMs, message }) => ({
       Time: new Date(atMs).toISOString(),

@@ -30,3 +30,7 @@ export function triggerStatsOf(
     nodeIds.sort().map((nodeId) => [nodeId, triggerStatsOn(nodeId) ?? NO_TRIGGER_STATS]),
   );
 }
+
+export function wholeSeconds(ms: number | undefined): number | undefined {
+  return ms === undefined ? undefined : Math.floor(ms / 1000);
+}

@@ -14,12 +14,12 @@ import { formatTaints } from "../../../../core/model/taints.ts";
 import { Badge } from "../parts/badge.tsx";
 import { Card, Facts, Heading, Labels } from "../parts/layout.tsx";
 import { Notice, Pending, Problem } from "../parts/notice.tsx";
+import { Plot, type Point } from "../parts/plot.tsx";
 import { roughDuration, When } from "../parts/time.tsx";
 import { allPages, call } from "../state/api.ts";
 import { useLive } from "../state/use-live.ts";
 import { NodeActions } from "./node-actions.tsx";
 import { NodeExecutions } from "./node-executions.tsx";
-import { Plot, type Point } from "./plot.tsx";
 
 /** A smaller clock skew may be only the heartbeat's travel time. */
 const SKEW_SHOWN_MS_MIN = 5000;

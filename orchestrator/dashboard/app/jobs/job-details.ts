@@ -7,11 +7,15 @@ import type {
   OutcomeListing,
   ResultView,
   RolloutReply,
+  TriggerHistoryReply,
   TriggerReply,
+  TriggerSample,
   VersionView,
 } from "../../../../core/api/replies/index.ts";
+import { hasEnded } from "../../../../core/model/job.ts";
 import { runKindOf } from "../../../../core/model/job-kinds.ts";
 import { isLongRunning } from "../../../../core/model/job-spec.ts";
+import { isStream } from "../../../../core/model/trigger.ts";
 import { allPages, type Call, call } from "../state/api.ts";
 import { defaultNamespace } from "../state/session.ts";
 
@@ -35,6 +39,8 @@ export interface JobDetails {
   history: Listing<EventView>;
   rollout?: RolloutReply;
   trigger?: TriggerReply;
+  /** For a stream that has not ended. */
+  samples?: TriggerSample[];
 }
 
 export async function loadJobDetails(
@@ -51,7 +57,7 @@ export async function loadJobDetails(
   });
   const get = <T>(part: string, more?: Call["query"]): Promise<T> =>
     call(`jobs/${job.ID}/${part}`, { signal, query: { job_version: job.Version, ...more } });
-  const [versions, outcomes, executions, results, held, history, rollout, trigger] =
+  const [versions, outcomes, executions, results, held, history, rollout, trigger, plots] =
     await Promise.all([
       get<Listing<VersionView>>("versions", {
         job_version: 0,
@@ -79,6 +85,9 @@ export async function loadJobDetails(
       isLongRunning(job) ? get<RolloutReply>("rollout", { limit: 1 }) : undefined,
       job.Trigger &&
         get<TriggerReply>("trigger", { worst_first: true, limit: TRIGGER_ROWS_SHOWN_MAX }),
+      isStream(job.Trigger) && !hasEnded(job.State.StateType)
+        ? get<TriggerHistoryReply>("trigger/history", { node: query.get("plot") })
+        : undefined,
     ]);
   const isLatest = versions.Items[0]?.Version === job.Version;
   return {
@@ -93,5 +102,6 @@ export async function loadJobDetails(
     history,
     rollout,
     trigger,
+    samples: plots?.Items,
   };
 }

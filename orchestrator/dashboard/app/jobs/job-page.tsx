@@ -24,6 +24,7 @@ import { Results } from "./results.tsx";
 import { Rollout } from "./rollout.tsx";
 import { Timeline } from "./timeline.tsx";
 import { FIRED_BY, Trigger } from "./trigger.tsx";
+import { TriggerPlots } from "./trigger-plots.tsx";
 
 export function JobPage({ reference }: { reference: string }): JSX.Element {
   const [query, setQuery] = useQuery();
@@ -108,6 +109,7 @@ export function JobPage({ reference }: { reference: string }): JSX.Element {
             <Outcomes {...details} />
           )}
           <Trigger {...details} />
+          <TriggerPlots {...details} />
           {runsItself && <Logs key={job.Version} {...details} />}
           <Results {...details} />
           <Egress {...details} />

@@ -1,10 +1,11 @@
 import type { JSX } from "preact";
+import { formatRate } from "../../../../core/base/units.ts";
 import { shortId } from "../../../../core/model/job.ts";
 import { traitsOf } from "../../../../core/model/job-kinds.ts";
 import { isCron, type TriggerSpec } from "../../../../core/model/trigger.ts";
 import { Card, note, Table } from "../parts/layout.tsx";
 import { NodeLink } from "../parts/summary.tsx";
-import { When } from "../parts/time.tsx";
+import { roughDuration, When } from "../parts/time.tsx";
 import type { JobDetails } from "./job-details.ts";
 
 /** The label on each job that a trigger creates. Its value is the ID of the job with the trigger. */
@@ -32,8 +33,17 @@ export function Trigger({ job, trigger }: JobDetails): JSX.Element | null {
         columns={{
           "Fired by": ({ NodeID }) => (NodeID ? <NodeLink name={NodeID} /> : "The orchestrator"),
           Runs: ({ Runs }) => <span class="unbroken">{Runs.toLocaleString()}</span>,
+          Rate: ({ RunsPerSecond: rate }) =>
+            isCron(job.Trigger) || rate === undefined ? undefined : (
+              <span class="unbroken">{formatRate(rate)}</span>
+            ),
           Failed: ({ Failed }) => <span class="unbroken">{Failed.toLocaleString()}</span>,
+          "-Dropped": ({ Dropped }) => <span class="unbroken">{Dropped.toLocaleString()}</span>,
           Queued: ({ Queue }) => Queue && (Queue.Waiting + Queue.Unsent).toLocaleString(),
+          "-Oldest": ({ Queue }) =>
+            Queue?.OldestAgeSeconds ? (
+              <span class="unbroken">{roughDuration(Queue.OldestAgeSeconds * 1000)}</span>
+            ) : undefined,
           "-Last": ({ LastRun }) => LastRun && <When at={LastRun} />,
           "-Next": ({ NextRun }) => NextRun && <When at={NextRun} near="within a minute" />,
           "+Trouble": ({ WaitsBecause, Failures }) =>
@@ -42,8 +52,8 @@ export function Trigger({ job, trigger }: JobDetails): JSX.Element | null {
       />
       {NextToken && (
         <p class="lead muted">
-          These are the {Items.length} nodes with the most failed and dropped runs. For all:{" "}
-          <code>dunlin job trigger {shortId(job.ID)}</code>
+          These are the {Items.length} nodes with the most failures and drops, or the longest
+          queues. For all: <code>dunlin job trigger {shortId(job.ID)}</code>
         </p>
       )}
     </Card>
@@ -57,7 +67,21 @@ function Cause({ trigger }: { trigger: TriggerSpec }): JSX.Element {
     </>
   ) : (
     <>
-      On messages to <code>{trigger.MQTT?.Topic}</code>.
+      {trigger.MQTT && (
+        <>
+          On messages to <code>{trigger.MQTT.Topic}</code>.{" "}
+        </>
+      )}
+      {trigger.File && (
+        <>
+          On changes to <code>{trigger.File.Path}</code>.{" "}
+        </>
+      )}
+      {trigger.Every && (
+        <>
+          A tick every <code>{trigger.Every}</code>.
+        </>
+      )}
     </>
   );
 }

@@ -1,13 +1,15 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import { Card } from "../parts/layout.tsx";
-import { clockTime } from "../parts/time.tsx";
+import { Card } from "./layout.tsx";
+import { clockTime } from "./time.tsx";
 
 export type Point = [atMs: number, value: number];
 
 const SPAN_MS_MIN = 30 * 60_000;
 /** A longer gap between readings breaks the line. */
 const GAP_MS = 3 * 60_000;
+
+const MARKS = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
 interface PlotProps {
   title: string;
@@ -50,7 +52,7 @@ export function Plot({ title, points, top, format, empty }: PlotProps): JSX.Elem
       <div class="plot">
         <div class="scale">
           {[high, (high + low) / 2, low].map((mark) => (
-            <span key={mark}>{mark}</span>
+            <span key={mark}>{MARKS.format(mark)}</span>
           ))}
         </div>
         <div
