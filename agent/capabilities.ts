@@ -156,7 +156,7 @@ export async function openCapabilities(
     publishers: {
       local: localPublisher(kept),
       noop: noopPublisher,
-      ...(siteBroker && { mqtt: mqttPublisher(siteBroker) }),
+      mqtt: mqttPublisher(siteBroker, { ...uplink, addresses, outbound, stallMs }),
       s3: s3Publisher({ account, own, vetted }, withRetry, link),
       http: httpPublisher({ http: vetted, addresses, withRetry, link }),
       s3managed: s3ManagedPublisher(own, withRetry),

@@ -1,6 +1,8 @@
+import { forwardsMessages } from "../../core/model/job-spec.ts";
 import { reachOf } from "../../core/model/net/network.ts";
 import type { Vitals } from "../../core/model/node.ts";
 import type { LocalPublisherParams } from "../../core/model/task/storage.ts";
+import { siteOutputOf } from "../../core/model/trigger.ts";
 import type { Clock } from "../../core/platform/clock.ts";
 import type { Meter } from "../link/meter.ts";
 import type { BidStrategy } from "./strategies.ts";
@@ -61,13 +63,15 @@ function isHealthy(clock: Clock, readVitals: () => Promise<Vitals>): BidStrategy
 }
 
 export function withinBudget(meter: Meter): BidStrategy {
-  return async ({ task, estimate }) => {
+  return async ({ assignment, task, estimate }) => {
     const reason = meter.whyExhausted;
     if (reason === undefined) return undefined;
     const { Type, Params } = task.Publisher;
     const staysHere =
       Type === "noop" ||
-      Type === "mqtt" ||
+      siteOutputOf(task.Publisher) !== undefined ||
+      // A trigger's output waits in its queue until there is budget again.
+      forwardsMessages(assignment.spec) ||
       (Type === "local" &&
         (task.ResultPaths.length === 0 || (Params as LocalPublisherParams).Keep));
     const needsNoTransfer =

@@ -5,7 +5,7 @@ import { covers, withoutShare } from "../../core/model/net/topic-filters.ts";
 import type { NodeInfo } from "../../core/model/node.ts";
 import { demandOf, type Task } from "../../core/model/task/task.ts";
 import { topicFilterOf } from "../../core/model/task/topic-template.ts";
-import { type MqttPublisherParams, mqttSourceOf } from "../../core/model/trigger.ts";
+import { mqttSourceOf, siteOutputOf } from "../../core/model/trigger.ts";
 import type { Assignment } from "../../core/protocol/messages.ts";
 import type { Engines } from "../engines/engine.ts";
 import type { Publishers } from "../publishers/publisher.ts";
@@ -58,12 +58,10 @@ const resultsCanBeDelivered: BidStrategy = ({ task: { Publisher }, publishers, i
   publishers[Publisher.Type]?.whyNot?.(Publisher.Params, info);
 
 const topicsAreAllowed: BidStrategy = ({ assignment: { spec }, task, siteBroker, nodeName }) => {
-  const { Publisher } = task;
   const incoming = mqttSourceOf(spec.Trigger)?.Topic;
-  const outgoing =
-    Publisher.Type === "mqtt"
-      ? topicFilterOf((Publisher.Params as MqttPublisherParams).Topic, incoming, nodeName)
-      : undefined;
+  const template = siteOutputOf(task.Publisher)?.Topic;
+  // With no incoming topics, only a handler fills in {topic}, and it may choose any.
+  const outgoing = template && topicFilterOf(template, incoming ?? "#", nodeName);
   if (incoming && outgoing && covers(withoutShare(incoming), outgoing))
     return permanent(`would publish to ${outgoing}, which fires the job's own trigger`);
   return permanent(

@@ -25,7 +25,7 @@ export interface SenderContext extends Platform {
   /** Removes a message that the destination has confirmed. */
   confirm(entry: OutputEntry): void;
   /** Counts a message that the destination refuses for good, and sets it aside. */
-  refuse(entry: OutputEntry, refusal: Failure): void;
+  refuse(entry: OutputEntry, refusal: Failure, shownTopic?: string): void;
 }
 
 /**

@@ -43,7 +43,7 @@ export interface Publisher<Params = unknown> {
    */
   publish(params: Params, publication: Publication): Promise<Published>;
   /** Starts to drain a triggered daemon's output queue. It is for jobs that `forwardsMessages`. */
-  openSender?(params: Params, context: SenderContext): Promise<Sender>;
+  openSender?(params: Params, context: SenderContext): Promise<Sender | undefined>;
 }
 
 export type Publishers = Readonly<Record<string, Publisher>>;

@@ -1,14 +1,16 @@
-import type { Socket } from "node:net";
-import { Duplex } from "node:stream";
+import type { Duplex } from "node:stream";
 import { KiB } from "../../core/base/units.ts";
+import { PacketFilter, readLength, uint16At } from "./packet-filter.ts";
 
 const PUBLISH = 3;
-const PUBACK_HEADER = [0x40, 2];
+const PUBACK_BYTES = 4;
 const FIXED_HEADER_BYTES_MAX = 5;
 /** The longest topic, with its length and a packet ID. */
 const TOPIC_PART_BYTES_MAX = 2 + 65_535 + 2;
+const PROPERTIES_LENGTH_BYTES_MAX = 4;
 /** What a packet may hold beside its payload: its topic, and the properties of MQTT 5. */
 const EXTRA_BYTES_MAX = 256 * KiB;
+const HEAD_BYTES_MAX = FIXED_HEADER_BYTES_MAX + TOPIC_PART_BYTES_MAX + PROPERTIES_LENGTH_BYTES_MAX;
 
 export interface Delivery {
   topic: string;
@@ -27,75 +29,44 @@ export interface PublishFilterOptions {
 }
 
 /**
- * Sits between a socket and MQTT.js, and extracts the messages that the broker publishes. MQTT.js
- * would read a message of any size into memory. It would also acknowledge each message before it
- * reads the next, which allows only one message for each sync.
+ * Extracts the messages that the broker publishes. MQTT.js would read a message of any size into
+ * memory. It would also acknowledge each message before it reads the next, which allows only one
+ * message for each sync.
  */
-export class PublishFilter extends Duplex {
-  readonly #socket: Socket;
+export class PublishFilter extends PacketFilter {
   readonly #options: PublishFilterOptions;
-  /** The start of a packet that is not complete yet. */
-  #partial = { chunks: [] as Buffer[], bytes: 0, neededBytes: 0 };
   /** What is left of a packet that is too large. */
   #skipped: { bytes: number; delivery: Delivery } | undefined;
+  /** The packet IDs that the next write acknowledges. */
   #acknowledged: number[] = [];
 
-  constructor(socket: Socket, options: PublishFilterOptions) {
-    super();
-    this.#socket = socket;
+  constructor(socket: Duplex, options: PublishFilterOptions) {
+    super(socket);
     this.#options = options;
-    socket.on("data", (chunk: Buffer) => {
-      try {
-        this.#receive(chunk);
-      } catch (error) {
-        this.destroy(error as Error);
-      }
-    });
-    socket.on("error", (error) => this.destroy(error));
-    socket.on("close", () => this.destroy());
   }
 
-  override _read(): void {}
-
-  override _writev(chunks: { chunk: Buffer }[], done: () => void): void {
-    this.#socket.write(Buffer.concat(chunks.map(({ chunk }) => chunk)));
-    done();
-  }
-
-  override _final(done: () => void): void {
-    this.#socket.end();
-    done();
-  }
-
-  override _destroy(error: Error | null, done: (error: Error | null) => void): void {
-    this.#socket.destroy();
-    done(error);
-  }
-
-  /** Sends the acknowledgements that have gathered, in one write. */
-  readonly #flush = (): void => {
-    const bytes = Buffer.from(this.#acknowledged);
-    this.#acknowledged = [];
-    if (bytes.length > 0 && this.writable) this.write(bytes);
-  };
-
-  #receive(chunk: Buffer): void {
-    const partial = this.#partial;
-    partial.chunks.push(chunk);
-    partial.bytes += chunk.length;
-    if (partial.bytes < partial.neededBytes) return;
-    let data = partial.chunks.length > 1 ? Buffer.concat(partial.chunks) : chunk;
-    let neededBytes = 0;
-    while (data.length > 0 && neededBytes === 0) {
-      const bytes = this.#skipped ? this.#skip(this.#skipped, data) : this.#takePacket(data);
-      if (bytes > data.length) neededBytes = bytes;
-      else data = data.subarray(bytes);
+  protected override takePacket(data: Buffer, start: number): number {
+    if (this.#skipped) return start + this.#skip(this.#skipped, data.length - start);
+    const length = readLength(data, start + 1);
+    if (!length) return data.length + 1;
+    const end = length.end + length.value;
+    const isTooLarge = length.value > this.#options.payloadBytesMax + EXTRA_BYTES_MAX;
+    const neededEnd = isTooLarge ? start + HEAD_BYTES_MAX : end;
+    if (data.length < neededEnd) return neededEnd;
+    const flags = data[start] ?? 0;
+    if (flags >> 4 !== PUBLISH) {
+      if (isTooLarge) throw new Error("the broker sent a packet that is too large");
+      this.push(data.subarray(start, end));
+      return end;
     }
-    this.#partial = { chunks: data.length > 0 ? [data] : [], bytes: data.length, neededBytes };
+    const delivery = this.#decode(data, flags, length.end, end);
+    if (!isTooLarge) this.#options.onDelivery(delivery);
+    else this.#skipped = { bytes: end - start, delivery };
+    return isTooLarge ? start : end;
   }
 
-  #skip(skipped: { bytes: number; delivery: Delivery }, data: Buffer): number {
-    const bytes = Math.min(skipped.bytes, data.length);
+  #skip(skipped: { bytes: number; delivery: Delivery }, availableBytes: number): number {
+    const bytes = Math.min(skipped.bytes, availableBytes);
     skipped.bytes -= bytes;
     if (skipped.bytes > 0) return bytes;
     this.#skipped = undefined;
@@ -103,39 +74,22 @@ export class PublishFilter extends Duplex {
     return bytes;
   }
 
-  /** Returns the number of bytes that it took, or that it needs if the data is too short. */
-  #takePacket(data: Buffer): number {
-    const length = readLength(data, 1);
-    if (!length) return data.length + 1;
-    const end = length.end + length.value;
-    const isTooLarge = length.value > this.#options.payloadBytesMax + EXTRA_BYTES_MAX;
-    const neededBytes = isTooLarge ? FIXED_HEADER_BYTES_MAX + TOPIC_PART_BYTES_MAX : end;
-    if (data.length < neededBytes) return neededBytes;
-    if (data.readUInt8(0) >> 4 !== PUBLISH) {
-      if (isTooLarge) throw new Error("the broker sent a packet that is too large");
-      this.push(data.subarray(0, end));
-      return end;
-    }
-    const delivery = this.#decode(data.subarray(0, end), length.end, end);
-    if (!isTooLarge) this.#options.onDelivery(delivery);
-    else this.#skipped = { bytes: end, delivery };
-    return isTooLarge ? 0 : end;
-  }
-
-  #decode(packet: Buffer, start: number, end: number): Delivery {
-    const flags = packet.readUInt8(0);
-    const topicEnd = start + 2 + packet.readUInt16BE(start);
-    const id = flags & 0b110 ? packet.readUInt16BE(topicEnd) : undefined;
+  #decode(data: Buffer, flags: number, start: number, end: number): Delivery {
+    const { isVersion5, payloadBytesMax } = this.#options;
+    const topicEnd = start + 2 + uint16At(data, start);
+    const id = flags & 0b110 ? uint16At(data, topicEnd) : undefined;
     let offset = id === undefined ? topicEnd : topicEnd + 2;
-    const properties = this.#options.isVersion5 ? readLength(packet, offset) : undefined;
+    const properties = isVersion5 ? readLength(data, offset) : undefined;
     if (properties) offset = properties.end + properties.value;
     const bytes = end - offset;
     if (bytes < 0) throw new Error("the broker sent a malformed message");
-    const isWhole = bytes <= this.#options.payloadBytesMax && packet.length === end;
+    const isWhole = bytes <= payloadBytesMax && end <= data.length;
+    // The payload is copied, since it may be a small part of a large buffer.
+    const payload = isWhole ? Buffer.allocUnsafe(bytes) : undefined;
+    payload?.set(new Uint8Array(data.buffer, data.byteOffset + offset, bytes));
     return {
-      topic: packet.toString("utf8", start + 2, topicEnd),
-      // The payload is copied, since it may be a small part of a large buffer.
-      payload: isWhole ? Buffer.from(packet.subarray(offset)) : undefined,
+      topic: data.toString(undefined, start + 2, topicEnd),
+      payload,
       bytes,
       isRetained: (flags & 1) === 1,
       acknowledge: id === undefined ? undefined : () => this.#acknowledge(id),
@@ -143,19 +97,21 @@ export class PublishFilter extends Duplex {
   }
 
   #acknowledge(id: number): void {
-    if (this.#acknowledged.length === 0) queueMicrotask(this.#flush);
-    this.#acknowledged.push(...PUBACK_HEADER, id >> 8, id & 0xff);
+    if (this.#acknowledged.push(id) === 1) queueMicrotask(this.#flush);
   }
-}
 
-/** Reads MQTT's variable-length integer of up to four bytes. Returns undefined if it is incomplete. */
-function readLength(data: Buffer, start: number): { value: number; end: number } | undefined {
-  let value = 0;
-  for (let index = 0; index < 4; index++) {
-    const byte = data[start + index];
-    if (byte === undefined) return undefined;
-    value += (byte & 0x7f) * 128 ** index;
-    if (byte < 0x80) return { value, end: start + index + 1 };
-  }
-  throw new Error("the broker sent a malformed length");
+  /** Sends the acknowledgements that have gathered, in one write. */
+  readonly #flush = (): void => {
+    const ids = this.#acknowledged;
+    this.#acknowledged = [];
+    const bytes = Buffer.allocUnsafe(PUBACK_BYTES * ids.length);
+    for (let index = 0, at = 0; index < ids.length; index++) {
+      const id = ids[index] ?? 0;
+      bytes[at++] = 0x40;
+      bytes[at++] = 2;
+      bytes[at++] = id >> 8;
+      bytes[at++] = id;
+    }
+    this.writePackets(bytes);
+  };
 }

@@ -4,7 +4,7 @@ import type { MqttPublisherParams } from "../../core/model/trigger.ts";
 import { abortable, deferred } from "../../core/platform/promises.ts";
 import { Outlet, type Sending } from "./outlet.ts";
 import { Session, type SessionOptions } from "./session.ts";
-import { dialSite, type Site } from "./site-client.ts";
+import { dialSite, type Site, siteEndpoint } from "./site-client.ts";
 
 /** The MQTT broker of the device's own site, as far as its owner lets jobs use it. */
 export class SiteBroker {
@@ -40,7 +40,7 @@ export class SiteBroker {
 
   /** Each outlet has its own connection, so that one job's messages can't delay another's. */
   openOutlet(onState: (problem: string | undefined) => void): Outlet {
-    return new Outlet(dialSite(this.#site), onState);
+    return new Outlet(siteEndpoint(this.#site), onState);
   }
 
   /** Publishes over a shared connection, for a job that sends one message. */

@@ -5,12 +5,14 @@ import type { Duplex } from "node:stream";
 import { connect as connectTls, type SecureContext } from "node:tls";
 import { type IClientOptions, MqttClient } from "mqtt";
 import { messageOf } from "../../core/base/errors.ts";
-import { bareHost } from "../../core/base/hosts.ts";
+import { brokerAddressOf } from "../../core/model/net/broker-url.ts";
 import type { Closable } from "../../core/platform/cleanup.ts";
 import { sha256 } from "../../core/platform/ids.ts";
+import { type Endpoint, type ReadyEvent, whenReady } from "./endpoint.ts";
 import { VersionChoice } from "./version-choice.ts";
 
 export const RETRY_MS = 1000;
+const STALL_MS = 30_000;
 
 export interface Site {
   url: string;
@@ -27,45 +29,78 @@ export interface DialOptions extends Pick<IClientOptions, "clean" | "properties"
 
 /** Connects to the site's broker, and reconnects until the client is ended. */
 export function dialSite(
-  { url, trust }: Site,
-  { clientKey = randomUUID(), wrap, ...options }: DialOptions = {},
+  site: Site,
+  { clientKey, wrap, ...options }: DialOptions = {},
 ): MqttClient {
-  // Given the URL, MQTT.js would throw at a lone %, and give every connection the ID in its query.
-  const { protocol, hostname, port, username, password } = new URL(url);
-  const host = bareHost(hostname);
   const choice = new VersionChoice();
-
   const open = (client: MqttClient): Duplex => {
     const version = choice.next();
     client.options.protocolVersion = version;
-    const onConnect = (): void => {
-      choice.onReached();
-      // Without this, Nagle's algorithm and delayed ACKs add 44 ms to a small message.
-      socket.setNoDelay(true);
-    };
-    const servername = isIP(host) ? undefined : host;
-    const socket =
-      protocol === "mqtts:"
-        ? connectTls({ ...trust, host, port: Number(port || 8883), servername }, onConnect)
-        : connectTcp({ host, port: Number(port || 1883) }, onConnect);
+    const { socket, readyEvent } = connectTo(site);
+    socket.once(readyEvent, () => choice.onReached());
     return wrap?.(socket, version === 5) ?? socket;
   };
   const client = new MqttClient(open, {
-    username: username || password ? decodePercents(username) : undefined,
-    password: password ? decodePercents(password) : undefined,
-    // A broker is only required to accept IDs of up to 23 letters and digits.
-    clientId: `dunlin${sha256(clientKey).slice(0, 17)}`,
+    ...loginOf(site),
+    clientId: clientIdFor(clientKey),
     reconnectPeriod: RETRY_MS,
     reconnectOnConnackError: true,
     resubscribe: false,
     writeCache: false,
     ...options,
   });
-  return client
-    .on("connect", () => void (choice.onAccepted() || client.stream.end()))
+  followChoice(client, choice, () => client.stream.end());
+  return client;
+}
+
+export function siteEndpoint(site: Site): Endpoint {
+  return {
+    name: "the site's broker",
+    login: loginOf(site),
+    isNear: true,
+    stallMs: STALL_MS,
+    open(signal) {
+      const { socket, readyEvent } = connectTo(site);
+      const giveUp = setTimeout(() => socket.destroy(new Error("it does not answer")), STALL_MS);
+      return whenReady(socket, readyEvent, signal).finally(() => clearTimeout(giveUp));
+    },
+    retryMs: () => RETRY_MS,
+  };
+}
+
+/** A broker is only required to accept IDs of up to 23 letters and digits. */
+export function clientIdFor(clientKey: string = randomUUID()): string {
+  return `dunlin${sha256(clientKey).slice(0, 17)}`;
+}
+
+/** Tells the choice how the broker answers. `end` ends a connection that should use MQTT 5. */
+export function followChoice(client: MqttClient, choice: VersionChoice, end: () => void): void {
+  client
+    .on("connect", () => void (choice.onAccepted() || end()))
     .on("error", ({ code }: Error & { code?: unknown }) => {
       if (typeof code === "number") choice.onRefused(code);
     });
+}
+
+/** Given the URL, MQTT.js would throw at a lone %, and give every connection the ID in its query. */
+function loginOf({ url }: Site): Endpoint["login"] {
+  const { username, password } = new URL(url);
+  return {
+    username: username || password ? decodePercents(username) : undefined,
+    password: password ? decodePercents(password) : undefined,
+  };
+}
+
+function connectTo({ url, trust }: Site): { socket: Socket; readyEvent: ReadyEvent } {
+  const { host, port, isSecure } = brokerAddressOf(url);
+  const servername = isIP(host) ? undefined : host;
+  const socket = isSecure
+    ? connectTls({ ...trust, host, port, servername })
+    : connectTcp({ host, port });
+  const readyEvent = isSecure ? "secureConnect" : "connect";
+  // Without this, Nagle's algorithm and delayed ACKs add 44 ms to a small message.
+  socket.once(readyEvent, () => socket.setNoDelay(true));
+  return { socket, readyEvent };
 }
 
 /** Reports the cause each time that a connection to the site's broker ends or can't be made. */

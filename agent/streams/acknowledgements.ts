@@ -5,11 +5,6 @@ const COMMON_WINDOW_MIN = 10;
 /** How long a quiet connection is watched, to learn whether the broker is waiting for the agent. */
 const PROBE = { waitMs: 100, intervalMs: 1000 };
 
-interface Pending {
-  acknowledge(): void;
-  isHandled: boolean;
-}
-
 /**
  * Acknowledges messages in the order of their arrival, each once it is handled completely or is on
  * disk. Syncs wear out an SD card, so an early commit is requested only if the broker may be waiting
@@ -19,8 +14,12 @@ export class Acknowledgements {
   readonly #clock: Clock;
   readonly #commit: () => void;
   readonly #probe: Alarm;
-  /** Oldest first. */
-  readonly #pending = new Set<Pending>();
+  /** Messages are numbered as they arrive. These are the unacknowledged ones, by number. */
+  readonly #pending = new Map<number, () => void>();
+  /** Messages that are handled, and wait for an earlier one. */
+  readonly #handled = new Set<number>();
+  #oldest = 0;
+  #next = 0;
   /** The most messages that this connection has had unacknowledged. */
   #window = 0;
   #probedAtMs = Number.NEGATIVE_INFINITY;
@@ -35,39 +34,41 @@ export class Acknowledgements {
     return this.#pending.size > 0;
   }
 
-  /** Adds a message that has just arrived. Call the returned function once it is handled. */
-  add(acknowledge: () => void): () => void {
-    const pending = { acknowledge, isHandled: false };
-    this.#pending.add(pending);
+  /** Adds a message that has just arrived, and returns its number. */
+  add(acknowledge: () => void): number {
+    this.#pending.set(this.#next, acknowledge);
     this.#watchWindow();
-    return () => {
-      pending.isHandled = true;
-      this.#flush();
-    };
+    return this.#next++;
+  }
+
+  onHandled(number: number): void {
+    if (number === this.#oldest) this.#acknowledgeBefore(number + 1);
+    else if (number > this.#oldest) this.#handled.add(number);
   }
 
   /** Called as a commit begins. Call the returned function once the commit is on disk. */
   beginCommit(): () => void {
-    const covered = [...this.#pending];
-    return () => {
-      for (const pending of covered) pending.isHandled = true;
-      this.#flush();
-    };
+    const end = this.#next;
+    return () => this.#acknowledgeBefore(end);
   }
 
   /** A new connection may have another window, and gets the unacknowledged messages again. */
   reset(): void {
     this.#pending.clear();
+    this.#handled.clear();
+    this.#oldest = this.#next;
     this.#window = 0;
     this.#probe.clear();
   }
 
-  #flush(): void {
-    for (const pending of this.#pending) {
-      if (!pending.isHandled) return;
-      this.#pending.delete(pending);
-      this.#probe.clear();
-      pending.acknowledge();
+  #acknowledgeBefore(end: number): void {
+    if (end <= this.#oldest) return;
+    this.#probe.clear();
+    const pending = this.#pending;
+    const handled = this.#handled;
+    while ((handled.size > 0 && handled.delete(this.#oldest)) || this.#oldest < end) {
+      pending.get(this.#oldest)?.();
+      pending.delete(this.#oldest++);
     }
   }
 

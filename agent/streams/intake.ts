@@ -19,6 +19,9 @@ const RESUME = { fullness: 0.75, checkIntervalMs: 500 };
 /** A session that is being removed counts as empty after this long without a message. */
 const LAST_MESSAGES = { quietMs: 1000, waitMsMax: 600_000 };
 
+/** The number of a QoS 0 message. It comes before all others, so it counts as acknowledged. */
+const NO_ACKNOWLEDGEMENT = -1;
+
 export interface IntakeOptions extends Platform {
   /** Names the job's session on the site's broker. */
   clientKey: string;
@@ -185,12 +188,12 @@ export class Intake {
       if (!acknowledge && !isRetained) countDrops(1);
       return false;
     }
-    const onHandled = acknowledge && this.#acknowledgements.add(acknowledge);
+    const number = acknowledge ? this.#acknowledgements.add(acknowledge) : NO_ACKNOWLEDGEMENT;
     // A retained message is skipped, since it would fire again at each connection.
-    if (isRetained) onHandled?.();
+    if (isRetained) this.#acknowledgements.onHandled(number);
     // The session is about to be removed, so the broker can't keep this message either.
     else if (this.#removal && budget.isNodeFull) countDrops(1);
-    else if (payload) this.#push(topic, payload, onHandled);
+    else if (payload) this.#push(topic, payload, number);
     else {
       const problem = `The message has ${formatBytes(bytes)}, and the limit is ${formatBytes(STDIN_BYTES_MAX)}`;
       counter.count((stats) => withProblem(stats, clock.wallMs(), problem, topic));
@@ -200,7 +203,7 @@ export class Intake {
     return true;
   }
 
-  #push(topic: string, payload: Buffer, acknowledge: (() => void) | undefined): void {
+  #push(topic: string, payload: Buffer, number: number): void {
     const { queues, clock } = this.#options;
     const unstored = this.#unstored;
     const bytes = topic.length + payload.length;
@@ -209,7 +212,7 @@ export class Intake {
     const onHandled = (): void => {
       unstored.messages--;
       unstored.bytes -= bytes;
-      acknowledge?.();
+      this.#acknowledgements.onHandled(number);
     };
     queues.input.push({ atMs: clock.wallMs(), topic, payload, onHandled });
     if (unstored.bytes < UNCOMMITTED_BYTES_MAX) return;

@@ -1,5 +1,5 @@
 import { type Failure, failure } from "../../core/base/failure.ts";
-import { whyInvalidTopic } from "../../core/model/net/topic-limits.ts";
+import { whyNotPublished } from "../../core/model/net/topic-limits.ts";
 import type { Spec } from "../../core/model/task/task.ts";
 import { withFailure } from "../../core/model/trigger.ts";
 import { Alarm } from "../../core/platform/clock.ts";
@@ -47,6 +47,7 @@ export class TriggerOutput {
   readonly #outcomeCallbacks = new Map<OutputMessage, OnOutcome>();
   readonly #outcomeAlarm: Alarm;
   #sender: Sender | undefined;
+  #lastValidTopic: string | undefined;
 
   private constructor(options: TriggerOutputOptions) {
     this.#options = options;
@@ -62,7 +63,7 @@ export class TriggerOutput {
       queues: stream.queues,
       outputBytesMax: () => stream.outputBytesMax,
       confirm: (entry) => output.#confirm(entry),
-      refuse: (entry, refusal) => output.#refuse(entry, refusal),
+      refuse: (entry, refusal, topic) => output.#refuse(entry, refusal, topic),
     });
     stream.readers.add(output.#sendWaiting);
     output.#sendWaiting();
@@ -83,9 +84,9 @@ export class TriggerOutput {
       details = { inputTopic: chosen ?? inputTopic, ...details, isWhole: true };
     const message = { atMs: clock.wallMs(), topic, payload, details, onHandled, isHeld };
     if (onOutcome) this.#awaitOutcome(message, onOutcome);
-    const flaw = chosen === undefined ? undefined : whyInvalidTopic(chosen);
-    if (flaw) {
-      this.#setAside(message, invalidTopic(flaw));
+    const refusal = chosen === undefined ? this.whyNot(inputTopic) : this.#whyNotChosen(chosen);
+    if (refusal) {
+      this.#setAside(message, refusal);
       return;
     }
     stream.queues.output.push(message);
@@ -107,22 +108,29 @@ export class TriggerOutput {
 
   readonly #sendWaiting = (): void => this.#sender?.sendWaiting();
 
+  #whyNotChosen(topic: string): Failure | undefined {
+    const flaw = topic === this.#lastValidTopic ? undefined : whyNotPublished(topic);
+    if (flaw) return invalidTopic(flaw);
+    this.#lastValidTopic = topic;
+    return this.whyNot(topic);
+  }
+
   #confirm(entry: OutputEntry): void {
     this.#options.stream.queues.output.finish(entry);
     entry.message.onHandled?.();
     this.#reportOutcome(entry.message, undefined);
   }
 
-  #refuse(entry: OutputEntry, refusal: Failure): void {
+  #refuse(entry: OutputEntry, refusal: Failure, topic: string | undefined): void {
     this.#options.stream.queues.output.finish(entry);
-    this.#setAside(entry.message, refusal);
+    this.#setAside(entry.message, refusal, topic);
   }
 
-  #setAside(message: OutputMessage, refusal: Failure): void {
+  #setAside(message: OutputMessage, refusal: Failure, topic = message.topic): void {
     const { stream, counter, clock, version } = this.#options;
     counter.count((stats) => withFailure(stats, clock.wallMs(), refusal.message));
     const output = message.details ?? { inputTopic: inputTopicOf(message) };
-    stream.setAside(message, { version, reason: refusal.message, output });
+    stream.setAside({ ...message, topic }, { version, reason: refusal.message, output });
     this.#reportOutcome(message, refusal);
   }
 

@@ -1,7 +1,7 @@
 import type { JobSpec } from "./job-spec.ts";
 import { descriptorOf, isContainer } from "./task/engines/engines.ts";
 import type { Task } from "./task/task.ts";
-import { isStream } from "./trigger.ts";
+import { hasRemoteBroker, isStream } from "./trigger.ts";
 
 /** The agent features that these fields of a job need. An older agent would ignore the fields. */
 export const FIELD_FEATURES = {
@@ -10,6 +10,7 @@ export const FIELD_FEATURES = {
   "batching for s3": "s3-batches",
   ProgramName: "program-name",
   Stdin: "stdin",
+  Broker: "remote-broker",
   Lifecycle: "task-lifecycle",
   "Trigger.Every": "trigger-every",
 } as const;
@@ -25,6 +26,7 @@ export function newerFieldsOf(
     ...(isStream(Trigger) && Publisher.Type === "s3" ? (["batching for s3"] as const) : []),
     ...(needsGrace ? (["GracePeriod"] as const) : []),
     ...(Lifecycle ? (["Lifecycle"] as const) : []),
+    ...(hasRemoteBroker(Publisher) ? (["Broker"] as const) : []),
     ...(Stdin ? (["Stdin"] as const) : []),
     ...(isStream(Trigger) && Trigger.Every ? (["Trigger.Every"] as const) : []),
     ...(descriptorOf(Engine).newerParams?.(Engine.Params) ?? []),

@@ -21,14 +21,14 @@ import { descriptorOf } from "./task/engines/engines.ts";
 import { stagesOf, tasksRunWith } from "./task/lifecycle.ts";
 import { credentialsOf } from "./task/secret-references.ts";
 import { demandOf, hostAccessOf, sourcesOf, type Task } from "./task/task.ts";
-import { mqttSourceOf } from "./trigger.ts";
+import { hasRemoteBroker, mqttSourceOf } from "./trigger.ts";
 import { wasmFeaturesOf, whyLacksFeatures } from "./wasm/features.ts";
 
 /** All that a task and those around it ask of a node. Tasks with equal needs fit the same nodes. */
 export interface Needs {
   engines: string[];
   sources: string[];
-  /** Empty if the job has its own credentials for the publisher. */
+  /** Empty if the job has its own credentials or its own broker for the publisher. */
   publishers: string[];
   /** The Wasm features that the task's modules are known to use. */
   wasmFeatures: string[];
@@ -54,7 +54,8 @@ export function needsOf(spec: JobSpec, task: Task): Needs {
   return {
     engines: allOf(({ Engine }) => [Engine.Type]),
     sources: allOf((each) => sourcesOf(each).map(({ Type }) => Type)).sort(),
-    publishers: credentialsOf(task.Publisher) ? [] : [task.Publisher.Type],
+    publishers:
+      credentialsOf(task.Publisher) || hasRemoteBroker(task.Publisher) ? [] : [task.Publisher.Type],
     wasmFeatures: allOf(wasmFeaturesOf),
     subscribes: mqttSourceOf(spec.Trigger) !== undefined,
     newerFields: allOf((each) => newerFieldsOf(spec, each)),

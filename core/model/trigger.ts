@@ -1,4 +1,5 @@
 import { shortened } from "../base/messages.ts";
+import type { Spec } from "./task/task.ts";
 
 export const OVERLAPS = ["Skip", "Queue", "Replace"] as const;
 
@@ -50,6 +51,28 @@ export interface MqttPublisherParams {
   Topic: string;
   QoS: 0 | 1;
   Retain: boolean;
+  /** The URL of a remote broker. Without it, messages go to the site's broker. */
+  Broker?: string;
+  Credentials?: BrokerCredentials;
+}
+
+/** The last three are in PEM. */
+export interface BrokerCredentials {
+  Username?: string;
+  Password?: string;
+  CA?: string;
+  Certificate?: string;
+  Key?: string;
+}
+
+/** The parameters of a publisher that sends to the site's broker. */
+export function siteOutputOf(publisher: Spec): MqttPublisherParams | undefined {
+  const params = publisher.Type === "mqtt" ? (publisher.Params as MqttPublisherParams) : undefined;
+  return params?.Broker === undefined ? params : undefined;
+}
+
+export function hasRemoteBroker(publisher: Spec): boolean {
+  return publisher.Type === "mqtt" && siteOutputOf(publisher) === undefined;
 }
 
 /** A node saves and reports a busy trigger's stats this often. */

@@ -18,12 +18,15 @@ const IDLE_MS_MAX = 5000;
 export class Outbound extends ProxyRules {
   /** Options for TLS with any server outside the fleet. */
   readonly trust: { secureContext?: SecureContext };
+  /** The CAs of `trust`, for a connection that needs its own context. Absent for the public ones. */
+  readonly cas: string[] | undefined;
   /** HTTPS agents. `direct` receives resolved addresses, which NO_PROXY's host rules can't match. */
   readonly agents: { direct: Agent; tunnelling: Agent };
 
   constructor(proxies: ProxySettings, extraCas: string[] = []) {
     super(proxies);
-    const ca = extraCas.length > 0 && [...rootCertificates, ...extraCas];
+    const ca = extraCas.length > 0 ? [...rootCertificates, ...extraCas] : undefined;
+    this.cas = ca;
     this.trust = ca ? { secureContext: createSecureContext({ ca }) } : {};
     const pooling = { ...this.trust, keepAlive: true, timeout: IDLE_MS_MAX };
     this.agents = { direct: new Agent(pooling), tunnelling: this.newAgent(pooling) };

@@ -115,7 +115,7 @@ export class SimulatedSite {
   #openOutlet({ clock }) {
     const site = this;
     const closing = new AbortController();
-    let last = Promise.resolve();
+    let [last, held] = [Promise.resolve(), 0];
     const send = async (payload) => {
       for (let isConfirmed = false; !isConfirmed; ) {
         while (!this.isUp) await sleep(clock, RETRY_MS, closing.signal);
@@ -129,9 +129,17 @@ export class SimulatedSite {
       get isConnected() {
         return site.isUp;
       },
-      send(_topic, payload) {
+      get hasSpace() {
+        return held < 64;
+      },
+      add(_topic, payload, _how, onSettled) {
+        held++;
         last = last.then(() => send(payload));
-        return last;
+        const onConfirmed = () => {
+          held--;
+          if (!closing.signal.aborted) onSettled();
+        };
+        last.then(onConfirmed, () => {});
       },
       close: () => closing.abort(new RunError("UploadFailed", "Closed", "None.")),
     };

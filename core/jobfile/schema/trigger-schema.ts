@@ -6,15 +6,19 @@ import { KiB, parseBytes, tidyAmount } from "../../base/units.ts";
 import { checkCron, checkTimeZone } from "../../model/cron.ts";
 import type { JobSpec } from "../../model/job-spec.ts";
 import { forwardsMessages, storesEachRun } from "../../model/job-spec.ts";
+import { checkBrokerUrl } from "../../model/net/broker-url.ts";
 import { checkSubscription, covers, withoutShare } from "../../model/net/topic-filters.ts";
 import { descriptorOf } from "../../model/task/engines/engines.ts";
+import { referenceIn } from "../../model/task/secret-references.ts";
 import { checkTopicTemplate, topicFilterOf } from "../../model/task/topic-template.ts";
 import {
   isCron,
+  isStream,
   type MqttPublisherParams,
   mqttSourceOf,
   OVERFLOWS,
   OVERLAPS,
+  siteOutputOf,
   type TriggerSpec,
 } from "../../model/trigger.ts";
 import {
@@ -29,6 +33,7 @@ import {
   text,
 } from "./fields.ts";
 import { checkForwarding } from "./forwarding-schema.ts";
+import { secretSchema, valueSchema } from "./reference-schema.ts";
 
 const qos = integer(0, 1).default(1).describe("0 or 1; 1 by default") as z.ZodType<0 | 1>;
 
@@ -110,12 +115,53 @@ export const triggerSchema: z.ZodType<TriggerSpec> = fields({
   );
 });
 
+/** The text is never quoted back, since it may hold a key. */
+function checkCertificates(value: string): string {
+  const isPem = value.includes("-----BEGIN CERTIFICATE-----") && !value.includes("PRIVATE KEY");
+  if (isPem || referenceIn(value)) return value;
+  throw invalid(
+    "must be certificates in PEM with no key, or a reference",
+    "Store the file with `dunlin secret set NAME < FILE`, and write secret:NAME here.",
+  );
+}
+
+const certificates = valueSchema.transform(reading(checkCertificates)).optional();
+
 export const mqttPublisherParams: z.ZodType<MqttPublisherParams> = fields({
   Topic: text(1024)
     .transform(reading(checkTopicTemplate))
     .describe("May hold {nodeName} and, under an MQTT trigger, {topic}"),
   QoS: qos,
   Retain: flag.default(false).describe("The broker keeps the last message"),
+  Broker: text(1024)
+    .transform(reading(checkBrokerUrl))
+    .optional()
+    .describe("mqtts://HOST or mqtt://HOST; the site's broker by default"),
+  Credentials: fields({
+    Username: valueSchema.optional().describe("Text, secret:NAME or env:NAME"),
+    Password: secretSchema.optional().describe("secret:NAME or env:NAME"),
+    CA: certificates.describe("The only CAs to trust: PEM text, secret:NAME or env:NAME"),
+    Certificate: certificates.describe("The client's: PEM text, secret:NAME or env:NAME"),
+    Key: secretSchema.optional().describe("The certificate's key: secret:NAME or env:NAME"),
+  })
+    .optional()
+    .describe("For the Broker"),
+}).transform((params, context) => {
+  const { Broker, Credentials } = params;
+  const { Username, Password, CA, Certificate, Key } = Credentials ?? {};
+  if (Credentials && !Broker)
+    return addProblem(
+      context,
+      "has Credentials but no Broker",
+      "The login for the site's broker is part of the agent's --site-broker.",
+    );
+  if (Password && !Username)
+    return addProblem(context, "has a Password but no Username", "Add it to Credentials.");
+  if (!Certificate !== !Key)
+    return addProblem(context, "needs both a Certificate and its Key", "Put both in Credentials.");
+  if ((CA || Certificate) && !Broker?.startsWith("mqtts:"))
+    return addProblem(context, "has certificates, but no TLS", "Start the Broker with mqtts://.");
+  return params;
 });
 
 /** @throws if the trigger conflicts with the rest of the job. */
@@ -130,7 +176,8 @@ export function checkTrigger({
       ? (task.Publisher.Params as MqttPublisherParams).Topic
       : undefined;
   checkForwarding({ Type, Trigger, Tasks });
-  if (output?.includes("{topic}") && !mqttSourceOf(Trigger))
+  const mayChooseTopic = isStream(Trigger) && descriptorOf(task.Engine).runsHandlers;
+  if (output?.includes("{topic}") && !mqttSourceOf(Trigger) && !mayChooseTopic)
     throw wrongField(
       ["Tasks", 0, "Publisher"],
       "{topic} is the topic of a trigger's message",
@@ -187,7 +234,8 @@ export function checkTrigger({
     );
   if (!Trigger.MQTT) return;
   const incoming = withoutShare(Trigger.MQTT.Topic);
-  if (output !== undefined && covers(incoming, topicFilterOf(output, incoming)))
+  const onSite = siteOutputOf(task.Publisher)?.Topic;
+  if (onSite !== undefined && covers(incoming, topicFilterOf(onSite, incoming)))
     throw wrongField(
       ["Tasks", 0, "Publisher"],
       "its Topic would fire the Trigger again, for ever",
