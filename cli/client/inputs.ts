@@ -4,6 +4,7 @@ import type { JobSpec } from "../../core/model/job-spec.ts";
 import type { Resources } from "../../core/model/resources.ts";
 import type { Constraint } from "../../core/model/selectors.ts";
 import type { SqlParams, SqlTable } from "../../core/model/task/engines/sql.ts";
+import type { HttpPublisherParams, S3PublisherParams } from "../../core/model/task/storage.ts";
 import type { DockerParams, ModuleSource, Task, WasmParams } from "../../core/model/task/task.ts";
 
 /** The arguments of the client's methods. Field names are those of the API. */
@@ -38,7 +39,7 @@ interface SqlInput extends Omit<SqlParams, "Tables"> {
 }
 
 export interface TaskInput
-  extends Loose<Omit<Task, "Engine" | "Env" | "Meta" | "Stdin" | "Timeouts">> {
+  extends Loose<Omit<Task, "Engine" | "Env" | "Meta" | "Publisher" | "Stdin" | "Timeouts">> {
   Name: string;
   Engine:
     | { Type: "wasm"; Params: WasmInput }
@@ -47,6 +48,10 @@ export interface TaskInput
     | { Type: "docker"; Params: With<DockerParams, "Image"> };
   Env?: Variables;
   Meta?: Variables;
+  Publisher?:
+    | { Type: "http"; Params: With<HttpPublisherParams, "URL"> }
+    | { Type: "s3"; Params: With<S3PublisherParams, "Bucket" | "Key"> }
+    | Loose<Task["Publisher"]>;
   Stdin?: { File: string } | { Text: string } | Task["Stdin"];
   /** Seconds, or durations such as `1h30m`. */
   Timeouts?: Partial<Record<keyof Task["Timeouts"], string | number>>;

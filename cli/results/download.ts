@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { writeFile } from "node:fs/promises";
 import { DunlinError } from "../../core/base/errors.ts";
 import type { TreeChanges } from "../../core/base/tree-changes.ts";
+import { sendsStdout } from "../../core/model/job-spec.ts";
 import {
   type IpfsParams,
   prefixOf,
@@ -133,7 +134,11 @@ export function download(
   const downloader = Object.hasOwn(DOWNLOADERS, Type) ? DOWNLOADERS[Type] : undefined;
   if (downloader) return downloader(Params as never, directory, context);
   const hint =
-    Type === "s3managed" ? "The orchestrator needs its --results-bucket." : "Update dunlin.";
+    Type === "s3managed"
+      ? "The orchestrator needs its --results-bucket."
+      : sendsStdout({ Type })
+        ? "That publisher stores no result. The output is in `dunlin job logs`."
+        : "Update dunlin.";
   throw new DunlinError("BadRequest", `A result of type ${Type} can't be downloaded`, hint);
 }
 
