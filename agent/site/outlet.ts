@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../core/base/errors.ts";
 import { type Failure, failure, RunError } from "../../core/base/failure.ts";
@@ -58,6 +59,7 @@ export class Outlet {
   constructor(endpoint: Endpoint, onState: (problem: string | undefined) => void) {
     this.#endpoint = endpoint;
     this.#onState = onState;
+    setMaxListeners(0, this.#closing.signal);
     void this.#keepConnected();
   }
 

@@ -14,9 +14,14 @@ export function handlerJob(Code, { Trigger, task, engine = "javascript", ...job 
 }
 
 /** One node with a real Mosquitto as its site's broker. */
-export async function streamSite(settings) {
+export async function streamSite(settings, agentOptions) {
   const site = await siteBroker();
-  const agent = { name: "pi", siteBrokerUrl: site.url, allowedTopics: ["in/#", "out/#:rw"] };
+  const agent = {
+    name: "pi",
+    siteBrokerUrl: site.url,
+    allowedTopics: ["in/#", "out/#:rw"],
+    ...agentOptions,
+  };
   const cluster = await clusterOf({ pi: agent }, settings);
   const { api } = cluster;
   const subscriptions = () => site.process.stderr.match(/ in\/\S+\n/g)?.length ?? 0;

@@ -58,6 +58,7 @@ export async function siteBroker(settings = "") {
       site.process = launch([MOSQUITTO, "-c", path]);
       await site.process.prints(/mosquitto version \S+ running/);
       const client = await hearAll(site.url, site.heard);
+      site.unsubscribe = () => client.unsubscribeAsync("#");
       site.publish = (topic, payload, options) =>
         client.publishAsync(topic, payload, { qos: 1, ...options });
     },
