@@ -3,7 +3,12 @@ import type { Refusal } from "../../core/model/execution.ts";
 import type { NodeInfo } from "../../core/model/node.ts";
 import type { Answer } from "../../core/model/report.ts";
 import type { Clock } from "../../core/platform/clock.ts";
-import { type Assignment, DRY_RUNS_AT_ONCE_MAX, taskOf } from "../../core/protocol/messages.ts";
+import {
+  type Assignment,
+  DRY_RUNS_AT_ONCE_MAX,
+  taskOf,
+  tasksOf,
+} from "../../core/protocol/messages.ts";
 import type { RetainedInputs } from "../runs/retained-inputs.ts";
 import type { Cost, Sources } from "../sources/source.ts";
 import { estimateInputs, type InputEstimate } from "./input-estimate.ts";
@@ -75,6 +80,7 @@ export class Bidder {
       ...context,
       assignment,
       task: taskOf(assignment),
+      tasks: tasksOf(assignment),
       // Inputs that are already fetched need no working source, such as Kubo.
       info: hasFetched ? { ...node.info, sources: Object.keys(sources) } : node.info,
       nodeName: node.name,

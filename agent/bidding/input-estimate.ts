@@ -3,7 +3,7 @@ import { isPerNode } from "../../core/model/job-spec.ts";
 import { credentialsOf } from "../../core/model/task/secret-references.ts";
 import { isLocal, isRemote, sourcesOf } from "../../core/model/task/task.ts";
 import { type Clock, withDeadline } from "../../core/platform/clock.ts";
-import { type Assignment, partitionIn, taskOf } from "../../core/protocol/messages.ts";
+import { type Assignment, partitionIn, tasksOf } from "../../core/protocol/messages.ts";
 import { AddressRefused } from "../egress/address-policy.ts";
 import type { Engines } from "../engines/engine.ts";
 import { type Cost, costOf, type Sources, type Unavailable } from "../sources/source.ts";
@@ -11,7 +11,7 @@ import { type Cost, costOf, type Sources, type Unavailable } from "../sources/so
 /** This plus the probes' timeout stays within the time that a node has to bid. */
 const ESTIMATE_MS_MAX = 8000;
 
-/** The cost of fetching all of a task's inputs and modules. */
+/** The cost of fetching all of an execution's inputs and modules. */
 export interface InputEstimate extends Cost {
   /** True if nothing would be fetched except an image or data that came with the job. */
   isLocal: boolean;
@@ -31,10 +31,10 @@ export function estimateInputs(
   assignment: Assignment,
   { engines, sources, clock, signal, hasFetched }: EstimateOptions,
 ): Promise<InputEstimate> {
-  const task = taskOf(assignment);
+  const tasks = tasksOf(assignment);
   const partition = partitionIn(assignment);
   return withDeadline(clock, { afterMs: ESTIMATE_MS_MAX, signal }, async (signal) => {
-    const specs = sourcesOf(task).filter((spec) => !hasFetched || isLocal(spec));
+    const specs = tasks.flatMap(sourcesOf).filter((spec) => !hasFetched || isLocal(spec));
     const inputs = specs.map((spec) => ({
       isRemoteInput: isRemote(spec),
       // Only the winning node gets the credentials, so a bid can't know the cost.
@@ -45,13 +45,13 @@ export function estimateInputs(
     }));
     // Local inputs come first, so that a node that lacks a path asks no server.
     inputs.sort((a, b) => Number(a.isRemoteInput) - Number(b.isRemoteInput));
-    const engine = {
+    const images = tasks.map((task) => ({
       isRemoteInput: false,
       ask: () => engines[task.Engine.Type]?.estimateCost?.(task, signal),
-    };
+    }));
 
     const total: InputEstimate = { fetchBytes: 0, diskBytes: 0, isLocal: true };
-    for (const { isRemoteInput, ask } of [...inputs, engine]) {
+    for (const { isRemoteInput, ask } of [...inputs, ...images]) {
       const given = (await ask()?.catch(unknownCost)) ?? costOf(0);
       // No other node can run this execution, so it should fail rather than be skipped.
       const cost = "cause" in given && isPerNode(assignment.spec) ? costOf(undefined) : given;

@@ -2,6 +2,7 @@ import { forwardsMessages } from "../../core/model/job-spec.ts";
 import { reachOf } from "../../core/model/net/network.ts";
 import type { Vitals } from "../../core/model/node.ts";
 import type { LocalPublisherParams } from "../../core/model/task/storage.ts";
+import type { Task } from "../../core/model/task/task.ts";
 import { siteOutputOf } from "../../core/model/trigger.ts";
 import type { Clock } from "../../core/platform/clock.ts";
 import type { Meter } from "../link/meter.ts";
@@ -32,8 +33,8 @@ export function policiesFor(
   ].filter((policy) => policy !== false && policy !== undefined);
 }
 
-const needsInputs: BidStrategy = ({ task }) =>
-  task.InputSources.length > 0 || task.Stdin
+const needsInputs: BidStrategy = ({ tasks }) =>
+  tasks.some(({ InputSources, Stdin }) => InputSources.length > 0 || Stdin)
     ? undefined
     : { reason: "takes no job without inputs", temporary: false };
 
@@ -46,9 +47,13 @@ const hasInputsAlready: BidStrategy = async ({ estimate }) => {
     : { reason, temporary: false };
 };
 
+function hasNetwork({ Network }: Task): boolean {
+  return reachOf(Network) !== "none";
+}
+
 function needsApproval(which: "networked" | "all"): BidStrategy {
   const hold = { waitsBecause: `its owner wants to approve ${which} jobs` };
-  return ({ task }) => (which === "all" || reachOf(task.Network) !== "none" ? hold : undefined);
+  return ({ tasks }) => (which === "all" || tasks.some(hasNetwork) ? hold : undefined);
 }
 
 function isHealthy(clock: Clock, readVitals: () => Promise<Vitals>): BidStrategy {
@@ -63,7 +68,7 @@ function isHealthy(clock: Clock, readVitals: () => Promise<Vitals>): BidStrategy
 }
 
 export function withinBudget(meter: Meter): BidStrategy {
-  return async ({ assignment, task, estimate }) => {
+  return async ({ assignment, task, tasks, estimate }) => {
     const reason = meter.whyExhausted;
     if (reason === undefined) return undefined;
     const { Type, Params } = task.Publisher;
@@ -75,7 +80,7 @@ export function withinBudget(meter: Meter): BidStrategy {
       (Type === "local" &&
         (task.ResultPaths.length === 0 || (Params as LocalPublisherParams).Keep));
     const needsNoTransfer =
-      staysHere && reachOf(task.Network) === "none" && (await estimate()).fetchBytes === 0;
+      staysHere && !tasks.some(hasNetwork) && (await estimate()).fetchBytes === 0;
     return needsNoTransfer
       ? undefined
       : { reason: `${reason}, and the job needs transfers`, temporary: true };

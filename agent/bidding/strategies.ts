@@ -3,6 +3,7 @@ import type { Refusal } from "../../core/model/execution.ts";
 import { needsOf, whyUnfit } from "../../core/model/fit.ts";
 import { covers, withoutShare } from "../../core/model/net/topic-filters.ts";
 import type { NodeInfo } from "../../core/model/node.ts";
+import { sumResources } from "../../core/model/resources.ts";
 import { demandOf, type Task } from "../../core/model/task/task.ts";
 import { topicFilterOf } from "../../core/model/task/topic-template.ts";
 import { mqttSourceOf, siteOutputOf } from "../../core/model/trigger.ts";
@@ -15,7 +16,10 @@ import type { InputEstimate } from "./input-estimate.ts";
 
 export interface BidRequest {
   assignment: Assignment;
+  /** The main task, which holds what applies to the whole job. */
   task: Task;
+  /** Every task that would run on the node. */
+  tasks: Task[];
   nodeName: string;
   info: NodeInfo;
   engines: Engines;
@@ -39,6 +43,14 @@ export interface Hold {
 export type BidStrategy = (
   request: BidRequest,
 ) => Refusal | Hold | undefined | Promise<Refusal | Hold | undefined>;
+
+/** Applies a strategy to each task. A refusal of any task outweighs a hold. */
+export function forEveryTask(strategy: BidStrategy): BidStrategy {
+  return async (request) => {
+    const answers = await Promise.all(request.tasks.map((task) => strategy({ ...request, task })));
+    return answers.find((each) => each && "reason" in each) ?? answers.find(Boolean);
+  };
+}
 
 function permanent(reason: string | undefined): Refusal | undefined {
   return reason === undefined ? undefined : { reason, temporary: false };
@@ -74,8 +86,8 @@ const variablesAreAllowed: BidStrategy = ({ task, vault }) => permanent(vault?.w
 
 const inputsAreReachable: BidStrategy = async ({ estimate }) => (await estimate()).refusal;
 
-const inputsFitOnDisk: BidStrategy = async ({ task, info, estimate }) => {
-  const neededBytes = demandOf(task).Disk + (await estimate()).diskBytes;
+const inputsFitOnDisk: BidStrategy = async ({ tasks, info, estimate }) => {
+  const neededBytes = sumResources(tasks.map(demandOf)).Disk + (await estimate()).diskBytes;
   if (neededBytes <= info.capacity.Disk) return undefined;
   const [offered, needed] = [info.capacity.Disk, neededBytes].map(formatBytes);
   return permanent(`offers ${offered} of disk, and with its inputs the task needs ${needed}`);
@@ -84,10 +96,10 @@ const inputsFitOnDisk: BidStrategy = async ({ task, info, estimate }) => {
 /** Free capacity is not checked here. The ledger checks it last, as it reserves. */
 export const BID_STRATEGIES: readonly BidStrategy[] = [
   fitsThisNode,
-  engineCanRunIt,
+  forEveryTask(engineCanRunIt),
   resultsCanBeDelivered,
   topicsAreAllowed,
-  variablesAreAllowed,
+  forEveryTask(variablesAreAllowed),
   inputsAreReachable,
   inputsFitOnDisk,
 ];

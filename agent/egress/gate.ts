@@ -42,10 +42,10 @@ export class Gate {
   readonly #announce: (message: string) => void;
   readonly #onBytes: ((bytes: number) => void) | undefined;
   readonly #outbound: Outbound;
-  readonly #lines = new Map<string, ReceiptLine>();
-  readonly #unlisted = emptyLine("");
+  #lines = new Map<string, ReceiptLine>();
+  #unlisted = emptyLine("");
   /** The open sockets, with how much of each has been counted. */
-  readonly #sockets = new Map<Socket, { line: ReceiptLine; sent: number; received: number }>();
+  #sockets = new Map<Socket, { line: ReceiptLine; sent: number; received: number }>();
   readonly #announced: string[] = [];
 
   constructor(
@@ -60,6 +60,15 @@ export class Gate {
     this.#network = network;
     this.#addresses = addresses;
     this.#announce = announce;
+  }
+
+  /** A gate with the rules of another of the run's tasks. Its traffic goes on this gate's receipt. */
+  withRules(network: Network, announce: (message: string) => void): Gate {
+    const gate = new Gate(network, this.#addresses, announce, this.#onBytes, this.#outbound);
+    gate.#lines = this.#lines;
+    gate.#unlisted = this.#unlisted;
+    gate.#sockets = this.#sockets;
+    return gate;
   }
 
   /** The run's traffic by host, or `undefined` if the task never tried to connect. */

@@ -56,8 +56,10 @@ export interface EngineRun {
   wallMs?(): number;
   /** Further runs of the same task. An engine may make the first few of them, which saves it time. */
   series?: Series;
-  /** The mounts that are published. */
+  /** The mounts that the agent made for the task to write to. */
   results: { hostPath: string }[];
+  /** How much the job's other tasks may have written to those mounts. */
+  othersBytesMax?: number;
   workspace: Workspace;
   /** The gate for all traffic that the agent carries for the task. */
   gate: Gate;

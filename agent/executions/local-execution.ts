@@ -297,6 +297,7 @@ export class LocalExecution {
           journal.reportAsync(assignment, { type: "healthy", run });
         health?.onStart();
       },
+      onEnd: () => health?.close(),
       onImage(image) {
         // A trigger's runs use the image that its own execution has reported.
         if (assignment.firing) return;

@@ -1,9 +1,10 @@
 import { blameFor, failureOf, isDiskFull } from "../../core/base/failure.ts";
 import { TreeChanges } from "../../core/base/tree-changes.ts";
 import type { InputTraffic, Outcome, RunOutput } from "../../core/model/execution.ts";
-import { diskBytesMax, runMsMax, type Task } from "../../core/model/task/task.ts";
+import { resultBytesMax } from "../../core/model/task/lifecycle.ts";
+import { runMsMax, type Task } from "../../core/model/task/task.ts";
 import type { Clock } from "../../core/platform/clock.ts";
-import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
+import { type Assignment, taskOf, tasksOf } from "../../core/protocol/messages.ts";
 import type { DiskKeeper } from "../disk/disk-keeper.ts";
 import { removeTree, type Workspace } from "../disk/workspace.ts";
 import type { BlobFile } from "../link/blob-client.ts";
@@ -54,7 +55,7 @@ export interface FinalizeOptions {
 }
 
 interface EndedRun {
-  ending: Ending;
+  ending: Ending & Pick<RunOutput, "tasks">;
   /** Absent if the run never got its inputs. */
   staging: Staging | undefined;
   workspace: Workspace;
@@ -74,7 +75,11 @@ export async function finalizeRun(
   const task = taskOf(assignment);
   const finished: FinishedRun = {
     outcome: {
-      output: { ...(await log.finish()), exitCode: ending.exitCode },
+      output: {
+        ...(await log.finish()),
+        exitCode: ending.exitCode,
+        ...(ending.tasks && { tasks: ending.tasks }),
+      },
       inputs: traffic,
       receipt: receipt && redactedReceipt(receipt, secrets),
       failure: ending.failure && redactedFailure(ending.failure, secrets),
@@ -110,7 +115,7 @@ export async function finalizeRun(
             workspace: workspace.root,
           }),
         directories: staging.results,
-        bytesMax: diskBytesMax(task),
+        bytesMax: resultBytesMax(tasksOf(assignment)),
         changes,
       };
       Object.assign(finished, await finalizeResult(task, publishers, workspace, content, packing));

@@ -1,9 +1,9 @@
-import { encodeFrame, FRAME_HEADER_BYTES, type Stream } from "../../core/base/frames.ts";
+import { encodeFrame, FRAME_HEADER_BYTES } from "../../core/base/frames.ts";
 
 /** Joins consecutive writes to one stream into one frame, so that short writes share a header. */
 export class FrameJoiner {
   readonly #onFrame: (frame: Buffer) => void;
-  #growing: { stream: Stream; parts: Uint8Array[] } | undefined;
+  #growing: { type: number; parts: Uint8Array[] } | undefined;
   #bytes = 0;
 
   constructor(onFrame: (frame: Buffer) => void) {
@@ -15,11 +15,11 @@ export class FrameJoiner {
     return this.#bytes;
   }
 
-  add(stream: Stream, bytes: Uint8Array): void {
+  add(type: number, bytes: Uint8Array): void {
     if (bytes.length === 0) return;
-    if (this.#growing?.stream !== stream) {
+    if (this.#growing?.type !== type) {
       this.flush();
-      this.#growing = { stream, parts: [] };
+      this.#growing = { type, parts: [] };
       this.#bytes = FRAME_HEADER_BYTES;
     }
     this.#growing.parts.push(bytes);
@@ -28,7 +28,7 @@ export class FrameJoiner {
 
   flush(): void {
     if (!this.#growing) return;
-    const { stream: type, parts } = this.#growing;
+    const { type, parts } = this.#growing;
     this.#growing = undefined;
     this.#bytes = 0;
     this.#onFrame(encodeFrame({ type, bytes: Buffer.concat(parts) }));

@@ -4,6 +4,7 @@ import { TreeChanges } from "../../core/base/tree-changes.ts";
 import { formatBytes } from "../../core/base/units.ts";
 import { isContainer } from "../../core/model/task/engines/engines.ts";
 import type { UsedImage } from "../../core/model/task/image.ts";
+import { failureIn } from "../../core/model/task/lifecycle.ts";
 import {
   diskBytesMax,
   isLocal,
@@ -31,22 +32,28 @@ export interface Staging {
   image?: UsedImage;
   /** How the inputs differ from the trees that were sent. */
   inputChanges?: string;
+  /** The inputs and the image of each task that has a `Lifecycle`, in the job's order. */
+  others?: Pick<Staging, "mounts" | "image">[];
   stagedAt(source: Spec): Staged;
 }
 
-/** Fetches what a task reads, and makes the directories that it writes. */
-export async function stageTask(
-  task: Task,
+/** Fetches what a run's tasks read, and makes the main task's result directories. */
+export async function stageTasks(
+  tasks: readonly [Task, ...Task[]],
   sources: Sources,
   nodeDiskBytes: number,
   context: Omit<StagingContext, "charge" | "expect" | "changes" | "permissions">,
   retained?: RetainedInputs,
 ): Promise<Staging> {
-  const charge = budgetOf(
-    diskBytesMax(task),
-    (limit) =>
-      new RunError("DiskLimit", `The inputs come to more than ${limit}`, "Raise Resources.Disk."),
-  );
+  const [main, ...others] = tasks;
+  const wanted = tasks.flatMap((task) => {
+    const charge = budgetOf(
+      diskBytesMax(task),
+      (limit) =>
+        new RunError("DiskLimit", `The inputs come to more than ${limit}`, "Raise Resources.Disk."),
+    );
+    return sourcesOf(task).map((spec) => ({ spec, task, charge }));
+  });
   const expect = budgetOf(
     nodeDiskBytes,
     (limit) =>
@@ -57,11 +64,12 @@ export async function stageTask(
       ),
   );
   const changes = new TreeChanges();
-  // A container may run as any user, and a module runs as the agent's.
-  const permissions = isContainer(task.Engine) ? "public" : "exact";
-  const stageAll = async (specs: Spec[], workspace: Workspace): Promise<Staged[]> => {
+  const stageAll = async (some: typeof wanted, workspace: Workspace): Promise<Staged[]> => {
     const all: Staged[] = [];
-    for (const { Type, Params } of specs) {
+    for (const { spec, task, charge } of some) {
+      const { Type, Params } = spec;
+      // A container may run as any user, and a module runs as the agent's.
+      const permissions = isContainer(task.Engine) ? "public" : "exact";
       const staging = sources[Type]?.stage(Params, {
         ...context,
         workspace,
@@ -71,12 +79,12 @@ export async function stageTask(
         permissions,
       });
       if (!staging) throw new Error(`this node has no source ${Type}`);
-      all.push(await staging.catch(blameInput));
+      all.push(await blamingTask(tasks, task, staging.catch(blameInput)));
     }
     return all;
   };
-  const paths = sourcesOf(task).filter(isLocal);
-  const fetched = sourcesOf(task).filter((spec) => !isLocal(spec));
+  const paths = wanted.filter(({ spec }) => isLocal(spec));
+  const fetched = wanted.filter(({ spec }) => !isLocal(spec));
   const staged = [
     ...(retained && fetched.length > 0
       ? await retained.obtain(context, (workspace) => stageAll(fetched, workspace))
@@ -85,16 +93,17 @@ export async function stageTask(
     ...(await stageAll(paths, context.workspace)),
   ];
   const stagedAt = (spec: Spec): Staged => {
-    const found = staged[[...fetched, ...paths].indexOf(spec)];
+    const found = staged[[...fetched, ...paths].findIndex((each) => each.spec === spec)];
     if (!found) throw new Error(`the task has no such source of type ${spec.Type}`);
     return found;
   };
 
-  const inputs = task.InputSources.map(({ Source, Target }) => ({
-    ...stagedAt(Source),
-    guestPath: Target,
-  }));
-  const results = task.ResultPaths.map(({ Name, Path }) => ({
+  const inputsOf = ({ InputSources }: Task): Mount[] =>
+    InputSources.map(({ Source, Target }) => ({
+      ...stagedAt(Source),
+      guestPath: Target,
+    }));
+  const results = main.ResultPaths.map(({ Name, Path }) => ({
     name: Name,
     guestPath: Path,
     hostPath: context.workspace.newDirectory(),
@@ -102,11 +111,26 @@ export async function stageTask(
     isResult: true,
   }));
   return {
-    mounts: [...inputs, ...results],
+    mounts: [...inputsOf(main), ...results],
     results,
+    ...(others.length > 0 && { others: others.map((task) => ({ mounts: inputsOf(task) })) }),
     inputChanges: changes.describe("the inputs"),
     stagedAt,
   };
+}
+
+/** If the run has several tasks, makes a failure of the work name the task that it was for. */
+export async function blamingTask<T>(
+  tasks: readonly Task[],
+  task: Task,
+  work: Promise<T>,
+): Promise<T> {
+  try {
+    return await work;
+  } catch (error) {
+    const isOwn = error instanceof RunError && error.failure.type !== "Aborted";
+    throw isOwn && tasks.length > 1 ? RunError.from(failureIn(task, error.failure)) : error;
+  }
 }
 
 function budgetOf(bytesMax: number, overrun: (limit: string) => RunError): (bytes: number) => void {

@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { codeOf } from "../../core/base/errors.ts";
-import { ROTATED_LOG_BYTES, STDERR, STDOUT, type Stream } from "../../core/base/frames.ts";
+import { ROTATED_LOG_BYTES } from "../../core/base/frames.ts";
 import { GiB, KiB, MiB } from "../../core/base/units.ts";
 import type { RunOutput } from "../../core/model/execution.ts";
 import { OutputSummary } from "../../core/model/output-summary.ts";
@@ -54,7 +54,8 @@ export class RotatingLog implements RunLog {
   readonly #group: string;
   readonly #segments: SegmentFiles;
   readonly #joiner = new FrameJoiner((frame) => this.#segments.append(frame));
-  readonly #isInLine = { [STDOUT]: false, [STDERR]: false };
+  /** The frame types of the streams whose last line has not ended. */
+  readonly #inLine = new Set<number>();
   #checkpoint: string | undefined;
   #isCheckpointDue = true;
   /** After an adoption and until the first write, the offset from which the engine will replay. */
@@ -81,14 +82,15 @@ export class RotatingLog implements RunLog {
     return this.size > 0 && (!this.#couldSave || this.#freeBytes() < FREE_BYTES_MIN);
   }
 
-  write(stream: Stream, bytes: Uint8Array, options?: Parameters<EngineRun["write"]>[2]): void {
+  write(stream: number, bytes: Uint8Array, options?: Parameters<EngineRun["write"]>[2]): void {
     if (bytes.length === 0) return;
     if (this.#replayFrom !== undefined) this.#rewind(this.#replayFrom);
     for (let rest = bytes; rest.length > 0; ) {
       const cut = this.#cutIn(stream, rest);
       const part = options?.isUnmerged ? rest : rest.subarray(0, cut);
       this.#joiner.add(stream, part);
-      this.#isInLine[stream] = part.at(-1) !== NEWLINE;
+      if (part.at(-1) === NEWLINE) this.#inLine.delete(stream);
+      else this.#inLine.add(stream);
       if (cut !== undefined) this.#rotate(this.size);
       rest = rest.subarray(part.length);
     }
@@ -143,9 +145,9 @@ export class RotatingLog implements RunLog {
   }
 
   /** How many of the bytes end the newest segment, if it ends within them. */
-  #cutIn(stream: Stream, bytes: Uint8Array): number | undefined {
+  #cutIn(stream: number, bytes: Uint8Array): number | undefined {
     const usedBytes = this.#segments.newestBytes + this.#joiner.bytes;
-    const isOtherInLine = this.#isInLine[stream === STDOUT ? STDERR : STDOUT];
+    const isOtherInLine = this.#inLine.size > Number(this.#inLine.has(stream));
     const earliest = SEGMENT_BYTES + (isOtherInLine ? LINE_END_BYTES_MAX : 0) - usedBytes;
     if (earliest >= bytes.length) return undefined;
     const latest = Math.max(1, SEGMENT_BYTES_MAX - usedBytes);

@@ -32,8 +32,8 @@ export interface RunLog {
   /** The disk has no space for the log, so what is not sent before the run ends is lost. */
   readonly isUnsaved: boolean;
   readonly rotation?: EngineRun["rotation"];
-  /** @throws a `RunError` if the task must be ended for it. */
-  write: EngineRun["write"];
+  /** `type` is a frame's type. @throws a `RunError` if the task must be ended for it. */
+  write(type: number, bytes: Uint8Array, options?: Parameters<EngineRun["write"]>[2]): void;
   /** Reads from the offset or, if that part has been dropped, from the next one that is kept. */
   read(offset: number, lengthMax: number): LogRead;
   /** Ends the log. If the log is too long for a report, the result has the start of each stream. */

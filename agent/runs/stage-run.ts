@@ -3,17 +3,17 @@ import { formatDuration } from "../../core/base/duration.ts";
 import type { InputTraffic } from "../../core/model/execution.ts";
 import { isLongRunning } from "../../core/model/job-spec.ts";
 import type { UsedImage } from "../../core/model/task/image.ts";
-import { deletesInputs } from "../../core/model/task/task.ts";
+import { deletesInputs, type Task } from "../../core/model/task/task.ts";
 import type { Clock } from "../../core/platform/clock.ts";
 import { readJsonFile } from "../../core/platform/files.ts";
-import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
-import type { Engine } from "../engines/engine.ts";
+import { type Assignment, assignmentFor, tasksOf } from "../../core/protocol/messages.ts";
+import type { Engines } from "../engines/engine.ts";
 import type { Meter } from "../link/meter.ts";
 import type { Reporters } from "../secrets/redact.ts";
 import type { Sources, StagingContext } from "../sources/source.ts";
 import type { Spools } from "../spool/spools.ts";
 import type { NodeFacts } from "./environment.ts";
-import { type Staging, stageTask } from "./mounts.ts";
+import { blamingTask, type Staging, stageTasks } from "./mounts.ts";
 import type { RetainedInputs } from "./retained-inputs.ts";
 
 const SLOW_STAGING_MS = 60_000;
@@ -40,16 +40,17 @@ export type RunStagingContext = Omit<
   "charge" | "expect" | "changes" | "permissions" | "onRetry"
 >;
 
-/** Fetches a run's inputs and what its engine needs, and reports delays. */
+/** Fetches a run's inputs and what its engines need, and reports delays. */
 export async function stageRun(
   assignment: Assignment,
-  engine: Engine,
+  engines: Engines,
   options: StagingOptions & StagingReporters,
   context: RunStagingContext,
 ): Promise<Staging> {
   const { node, sources, clock, spools } = options;
   const { workspace, traffic } = context;
-  const task = taskOf(assignment);
+  const tasks = tasksOf(assignment);
+  const [task, ...others] = tasks;
   const startMs = clock.monotonicMs();
   let hasRetried = false;
   const onRetry = (error: unknown): void => {
@@ -64,10 +65,27 @@ export async function stageRun(
       `Still fetching its inputs or its image after ${formatDuration(SLOW_STAGING_MS)}`,
     );
   });
+  const prepare = async (each: Task): Promise<UsedImage | undefined> => {
+    const stagedBytes = traffic.fetchedBytes;
+    const preparing = engines[each.Engine.Type]?.prepare?.(each, {
+      ...context,
+      assignment: assignmentFor(assignment, each),
+      onRetry,
+      notify: options.notify ?? (() => {}),
+    });
+    if (!preparing) return undefined;
+    const image = (await blamingTask<unknown>(tasks, each, preparing)
+      // Docker pulls images by itself, so the meter has not seen these bytes.
+      .finally(() => options.meter?.add(traffic.fetchedBytes - stagedBytes))) as
+      | UsedImage
+      | undefined;
+    if (image) options.onImage?.(image);
+    return image;
+  };
   let staging: Staging;
   try {
-    staging = await stageTask(
-      task,
+    staging = await stageTasks(
+      tasks,
       sources,
       node.info.capacity.Disk,
       { ...context, onRetry },
@@ -75,15 +93,11 @@ export async function stageRun(
     );
     // The outcome has this warning too, but a service may never end.
     if (staging.inputChanges) options.notify?.(staging.inputChanges);
-    const stagedBytes = traffic.fetchedBytes;
-    const image = await engine
-      .prepare?.(task, { ...context, assignment, onRetry, notify: options.notify ?? (() => {}) })
-      // Docker pulls images by itself, so the meter has not seen these bytes.
-      .finally(() => options.meter?.add(traffic.fetchedBytes - stagedBytes));
-    if (image) {
-      staging = { ...staging, image };
-      options.onImage?.(image);
-    }
+    for (const [index, own] of (staging.others ?? []).entries())
+      own.image = await prepare(others[index] as Task);
+    // The main task is last, since an execution shows the last image that it has reported.
+    const image = await prepare(task);
+    if (image) staging = { ...staging, image };
     // The execution that holds a trigger only waits. Each run that it fires gets a part of its own.
     const { Trigger, Namespace } = assignment.spec;
     if (deletesInputs(task) && !Trigger)
@@ -95,7 +109,7 @@ export async function stageRun(
   context.signal.throwIfAborted();
   if (hasRetried) options.onRecovery?.();
   // This file is not synced, since no task survives a power cut.
-  if (engine.recover)
+  if (engines[task.Engine.Type]?.recover && others.length === 0)
     await writeFile(workspace.pathOf(STAGING_NAME), JSON.stringify({ ...staging, traffic }));
   return staging;
 }

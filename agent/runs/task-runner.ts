@@ -31,6 +31,7 @@ import {
   stagedEarlier,
   stageRun,
 } from "./stage-run.ts";
+import type { TaskStart } from "./task-start.ts";
 import type { TriggerHost, TriggerWrapper } from "./trigger-host.ts";
 import { WholeLog } from "./whole-log.ts";
 
@@ -48,8 +49,10 @@ export interface RunOptions extends StagingReporters {
   signal: AbortSignal;
   /** Cancels the packing of results. A shutdown lets that finish, so the task need not run again. */
   packing?: AbortSignal;
-  /** Called when the inputs are staged, just before the engine starts the task. */
+  /** Called when the inputs are staged, just before the engine starts the main task. */
   onStart?(): void;
+  /** Called when the main task has ended, if the job has other tasks too. */
+  onEnd?(): void;
   triggerHost?: TriggerHost;
   announce?: EngineRun["announce"];
 }
@@ -64,7 +67,7 @@ interface RunScope {
   staging: Staging | undefined;
 }
 
-/** Runs one task once: inputs, engine, logs, results. */
+/** Runs an execution once: inputs, engines, logs, results. */
 export class TaskRunner {
   readonly #options: TaskRunnerOptions;
   /** The executions that have a directory. */
@@ -104,7 +107,7 @@ export class TaskRunner {
     const { execution, spec } = given;
     const { executionId } = execution;
     const { signal, packing = signal, announce = ignore, triggerHost } = options;
-    const { node, addresses, blobs, clock, triggers, meter, outbound } = this.#options;
+    const { addresses, blobs, clock, triggers, meter, outbound } = this.#options;
     const scope = this.#openScope(executionId, options);
     const { workspace } = scope;
     const { notify } = scope.reporters;
@@ -117,43 +120,39 @@ export class TaskRunner {
     try {
       const { withSecrets, engine, staging } = await this.#stage(given, scope, options);
       const { assignment, secrets } = withSecrets;
-      const task = taskOf(assignment);
-      workspace.hold(await this.#mountGuard.enter(staging.mounts));
-      options.onStart?.();
-      const triggered =
-        spec.Trigger &&
-        triggerHost &&
-        triggers?.wrap(engine, withSecrets, spec.Trigger, triggerHost);
       const ranMs = this.#survivors.get(executionId)?.ranMs ?? 0;
-      const timeLeftMs = isLongRunning(spec) ? undefined : runMsMax(task) - ranMs;
       const upload = { ...execution, run, kind: "log" } as const;
       const shipper = new LogShipper(log, upload, blobs, clock, meter?.hasBudget ?? false);
-      const writeLog: EngineRun["write"] = (stream, bytes, options) => {
-        log.write(stream, bytes, options);
-        shipper.notice();
+      const whole: TaskStart = {
+        assignment,
+        id: executionId,
+        trigger:
+          spec.Trigger &&
+          triggerHost &&
+          triggers?.wrap(engine, withSecrets, spec.Trigger, triggerHost),
+        staging,
+        workspace,
+        gate,
+        timeLeftMs: isLongRunning(spec) ? undefined : runMsMax(taskOf(assignment)) - ranMs,
+        isAdoptable: true,
+        signal,
+        notify,
+        announce,
+        log(type, bytes, options) {
+          log.write(type, bytes, options);
+          shipper.notice();
+        },
+        onStart: options.onStart,
+        onEnd: options.onEnd,
       };
-      ending = await execute(
-        { task, gate, signal, clock, timeLeftMs, secrets, isAdoptable: true, log: writeLog },
-        (signal, write) =>
-          (triggered ?? engine).run({
-            ...staging,
-            executionId,
-            number: run,
-            job: { id: execution.jobId, graceMs: graceMsOf(spec) },
-            task,
-            env: environmentOf(assignment, node),
-            // An adopted task has nothing staged, but a task with a standard input is never adopted.
-            stdin: task.Stdin && staging.stagedAt(task.Stdin.Source),
-            workspace,
-            gate,
-            notify,
-            announce,
-            withMountsLocked: (mount) => this.#mountGuard.whileHeld(staging.mounts, mount),
-            rotation: log.rotation,
-            signal,
-            write,
-          }),
-      ).finally(() => shipper.close());
+      const startTask = (start: TaskStart): Promise<Ending> =>
+        this.#startTask(start, { run, secrets, rotation: log.rotation });
+      const running = staging.others
+        ? import("./run-task-group.ts").then(({ runTaskGroup }) =>
+            runTaskGroup(whole, clock, startTask),
+          )
+        : startTask(whole);
+      ending = await running.finally(() => shipper.close());
     } catch (error) {
       ending = { failure: failureOf(signal.aborted ? signal.reason : error) };
     }
@@ -190,6 +189,46 @@ export class TaskRunner {
     return this.#options.engines[Engine.Type]?.stopsGracefully === true;
   }
 
+  /** Runs one task, which is staged already, on its engine. */
+  async #startTask(
+    start: TaskStart,
+    { run, secrets, rotation }: { run: number; secrets: string[] } & Pick<EngineRun, "rotation">,
+  ): Promise<Ending> {
+    const { node, clock } = this.#options;
+    const { assignment, staging, workspace, gate, notify, announce } = start;
+    const task = taskOf(assignment);
+    const engine = start.trigger ?? this.#engineFor(task);
+    workspace.hold(await this.#mountGuard.enter(staging.mounts));
+    start.onStart?.();
+    return execute({ ...start, task, clock, secrets }, (signal, write) =>
+      engine.run({
+        ...staging,
+        ...start.outputs,
+        executionId: start.id,
+        number: run,
+        job: { id: assignment.execution.jobId, graceMs: graceMsOf(assignment.spec) },
+        task,
+        env: { ...environmentOf(assignment, node), ...start.env },
+        // An adopted task has nothing staged, but a task with a standard input is never adopted.
+        stdin: task.Stdin && staging.stagedAt(task.Stdin.Source),
+        workspace,
+        gate,
+        notify,
+        announce,
+        withMountsLocked: (mount) => this.#mountGuard.whileHeld(staging.mounts, mount),
+        rotation,
+        signal,
+        write,
+      }),
+    );
+  }
+
+  #engineFor({ Engine: { Type } }: Task): Engine {
+    const engine = this.#options.engines[Type];
+    if (!engine) throw new Error(`this node has no engine ${Type}`);
+    return engine;
+  }
+
   #openScope(executionId: string, options: RunOptions): RunScope {
     const scope: RunScope = {
       workspace: new Workspace(this.#directoryOf(executionId)),
@@ -221,9 +260,7 @@ export class TaskRunner {
     const withSecrets = resolved ?? { assignment: given, secrets: [] };
     const { assignment } = withSecrets;
     scope.secrets = withSecrets.secrets;
-    const { Type } = taskOf(assignment).Engine;
-    const engine = engines[Type];
-    if (!engine) throw new Error(`this node has no engine ${Type}`);
+    const engine = this.#engineFor(taskOf(assignment));
     const context = {
       execution: given.firing?.parent ?? given.execution,
       partition: partitionIn(assignment),
@@ -236,7 +273,7 @@ export class TaskRunner {
       ? stagedEarlier(context)
       : stageRun(
           assignment,
-          engine,
+          engines,
           { ...this.#options, ...options, ...scope.reporters },
           context,
         ));

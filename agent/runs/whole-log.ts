@@ -5,7 +5,7 @@ import {
   FRAME_HEADER_BYTES,
   LOG_BYTES_MAX,
   OUTPUT_BYTES_MAX,
-  type Stream,
+  taskOfFrame,
 } from "../../core/base/frames.ts";
 import { formatBytes } from "../../core/base/units.ts";
 import type { RunOutput } from "../../core/model/execution.ts";
@@ -46,15 +46,15 @@ export class WholeLog implements RunLog {
   }
 
   /** Keeps what fits. @throws a {@link RunError} if the output exceeds the limit. */
-  write(stream: Stream, bytes: Uint8Array, options?: { isUnmerged: boolean }): void {
+  write(type: number, bytes: Uint8Array, options?: { isUnmerged: boolean }): void {
     if (this.#writeError) throw this.#writeError;
     const freeBytes = Math.min(
-      OUTPUT_BYTES_MAX - this.#summary.totalBytes,
+      OUTPUT_BYTES_MAX - this.#summary.bytesOf(taskOfFrame(type)),
       LOG_BYTES_MAX - FRAME_HEADER_BYTES - this.size,
     );
     const kept = bytes.subarray(0, Math.max(0, freeBytes));
-    this.#summary.add({ type: stream, bytes: kept });
-    this.#joiner.add(stream, kept);
+    this.#summary.add({ type, bytes: kept });
+    this.#joiner.add(type, kept);
     if (options?.isUnmerged) this.#joiner.flush();
     if (this.size - this.#fileBytes > BUFFERED_BYTES_MAX) this.#spill();
     if (kept.length === bytes.length) return;

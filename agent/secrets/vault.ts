@@ -1,11 +1,11 @@
 import { DunlinError } from "../../core/base/errors.ts";
 import { RunError } from "../../core/base/failure.ts";
 import type { ExecutionRef } from "../../core/model/execution.ts";
-import { referencesIn, resolved } from "../../core/model/task/secret-references.ts";
+import { type Reference, referencesIn, resolved } from "../../core/model/task/secret-references.ts";
 import type { Task } from "../../core/model/task/task.ts";
 import { type Clock, withDeadline } from "../../core/platform/clock.ts";
 import { decrypt, encrypt } from "../../core/platform/encryption.ts";
-import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
+import { type Assignment, tasksOf } from "../../core/protocol/messages.ts";
 import type { BlobClient } from "../link/blob-client.ts";
 import type { Journal } from "../store/journal.ts";
 import { keys } from "../store/layout.ts";
@@ -66,12 +66,14 @@ export class Vault {
     signal: AbortSignal,
     { refreshes = false } = {},
   ): Promise<ResolvedSecrets> {
-    const task = taskOf(assignment);
-    const hasSecrets = referencesIn(task, "secret").length > 0;
-    if (!hasSecrets && referencesIn(task, "env").length === 0) return { assignment, secrets: [] };
+    const tasks = tasksOf(assignment);
+    const refersTo = (kind: Reference["kind"]): boolean =>
+      tasks.some((task) => referencesIn(task, kind).length > 0);
+    const hasSecrets = refersTo("secret");
+    if (!hasSecrets && !refersTo("env")) return { assignment, secrets: [] };
     const secret = hasSecrets ? await this.#valuesFor(assignment.execution, refreshes, signal) : {};
     const sources = { secret, env: this.#options.hostVariables ?? {} };
-    const withSecrets = resolved(task, ({ kind, name }) => {
+    const valueFor = ({ kind, name }: Reference): string => {
       const value = Object.hasOwn(sources[kind], name) ? sources[kind][name] : undefined;
       if (value === undefined)
         throw new RunError(
@@ -80,9 +82,10 @@ export class Vault {
           "The value was removed after the node's bid.",
         );
       return value;
-    });
+    };
+    const Tasks = tasks.map((task) => resolved(task, valueFor)) as typeof tasks;
     return {
-      assignment: { ...assignment, spec: { ...assignment.spec, Tasks: [withSecrets] } },
+      assignment: { ...assignment, spec: { ...assignment.spec, Tasks } },
       secrets: Object.values(secret),
     };
   }

@@ -91,6 +91,8 @@ export type LogsQuery = OneJob & {
   follow?: boolean;
   tail?: boolean;
   execution_id?: string;
+  /** By default the main task. */
+  task?: string;
   stream?: "stdout" | "stderr";
 };
 export type NodesQuery = { labels?: string[] };

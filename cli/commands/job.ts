@@ -1,6 +1,7 @@
 import { executionMessage } from "../../core/api/execution-message.ts";
 import { describeGang, membersOf } from "../../core/api/gang-members.ts";
 import type { EventView, ExecutionView, JobView } from "../../core/api/replies/index.ts";
+import { describeTaskEnds } from "../../core/api/task-ends.ts";
 import { groupBy } from "../../core/base/group-by.ts";
 import { plural } from "../../core/base/messages.ts";
 import { formatBytes } from "../../core/base/units.ts";
@@ -10,6 +11,7 @@ import { runKindOf } from "../../core/model/job-kinds.ts";
 import { isPerNode } from "../../core/model/job-spec.ts";
 import { DEFAULT_QUEUE } from "../../core/model/queue.ts";
 import { formatConstraint } from "../../core/model/selectors.ts";
+import { hasLifecycleTasks, stagesOf } from "../../core/model/task/lifecycle.ts";
 import type { JobsQuery } from "../client/inputs.ts";
 import { type ResultFlags, resultsQueryOf } from "../results/selection.ts";
 import type { ClientFlags, ListFlags } from "../settings/options.ts";
@@ -66,6 +68,7 @@ export async function describeJob(id: string, flags: ClientFlags): Promise<void>
     ...(runKindOf(reply.Job) === "gang"
       ? gangSections(reply.Job, executions)
       : section(title, rows)),
+    ...section("Tasks", taskRows(reply.Job, shown)),
     ...section("Images", imageRows(shown)),
     ...section("Ports", shown.flatMap(endpointRows)),
     ...section("Egress", shown.flatMap(egressRows)),
@@ -126,13 +129,18 @@ export async function showNodes(id: string, flags: ClientFlags): Promise<void> {
 
 export async function showLogs(
   id: string,
-  flags: ClientFlags & { follow?: boolean; execution?: string; tail?: boolean },
+  flags: ClientFlags & { follow?: boolean; execution?: string; task?: string; tail?: boolean },
 ): Promise<void> {
   const client = clientFor(flags);
   const printing = new AbortController();
   if (flags.follow) void explainDelays(client, id, {}, printing.signal).catch(() => {});
   await printLog(
-    client.logs(id, { follow: flags.follow, tail: flags.tail, execution_id: flags.execution }),
+    client.logs(id, {
+      follow: flags.follow,
+      tail: flags.tail,
+      execution_id: flags.execution,
+      task: flags.task,
+    }),
   ).finally(() => printing.abort());
   const { ID, State } = (await client.job(id)).Job;
   if (State.StateType === "Completed" || State.StateType === "Running") return;
@@ -175,7 +183,10 @@ function summaryOf(job: JobView): Line[] {
     ["Grace period", job.Preemptible ? undefined : job.GracePeriod],
     job.Gang
       ? ["Gang", describeGang(job.Gang, job.Count)]
-      : ["Task", `${Engine.Type}, ${formatLabels(Resources)}`],
+      : [
+          hasLifecycleTasks(job) ? "Main task" : "Task",
+          `${Engine.Type}, ${formatLabels(Resources)}`,
+        ],
     [
       "Trigger",
       job.Trigger &&
@@ -235,6 +246,20 @@ function gangSections(job: JobView, executions: ExecutionView[]): Line[] {
     };
   });
   return [...section("Roles", roles), ...section("Members", members)];
+}
+
+/** A job's several tasks in the order in which they start, and how each ended in the executions. */
+function taskRows(job: JobView, executions: ExecutionView[]): Row[] {
+  if (!hasLifecycleTasks(job)) return [];
+  return stagesOf(job.Tasks)
+    .flat()
+    .map(({ Name, Lifecycle = "main", Engine, Resources }) => ({
+      NAME: Name,
+      LIFECYCLE: Lifecycle,
+      ENGINE: Engine.Type,
+      RESOURCES: formatLabels(Resources),
+      ENDED: describeTaskEnds(Name, executions),
+    }));
 }
 
 function endpointRows({ NodeID, Endpoints = [] }: ExecutionView): Row[] {

@@ -104,6 +104,7 @@ function addBasics(job: Command): void {
     versionOption(),
     new Option("-f, --follow", "keep printing until the job ends"),
     new Option("--execution <id>", "of this execution only"),
+    new Option("--task <name>", "of this task, rather than the main one"),
     new Option("--tail", "skip what is already there"),
     ...withoutOutput(jobOptions()),
   ]).action(async (id, flags) => (await jobActions()).showLogs(id, flags));

@@ -13,6 +13,21 @@ export const STDOUT = 1;
 export const STDERR = 2;
 export type Stream = typeof STDOUT | typeof STDERR;
 
+/**
+ * A run's tasks share one log. The upper four bits of a frame's type hold the task's position in the
+ * job, so the main task's frames are those of a job that has only one.
+ */
+export function frameTypeOf(stream: number, task: number): number {
+  return (task << 4) | stream;
+}
+
+export function taskOfFrame(type: number): number {
+  return type >> 4;
+}
+
+/** A task's position in its job. With `all`, frames keep the task in their types. */
+export type LogTask = number | "all";
+
 export const FRAME_HEADER_BYTES = 5;
 
 /** How much a batch or ops run may print, and how large its log may grow once framed. */
@@ -111,13 +126,15 @@ export const GAP: Frame = {
   bytes: Buffer.from("--- output was dropped here, to make space for newer output ---\n"),
 };
 
-/** Decodes a log's chunks in order, and skips bytes that it has already decoded. */
+/** Decodes one task's output from a log's chunks, and skips bytes that it has already decoded. */
 export class LogDecoder {
+  readonly #task: LogTask;
   #segment: number;
   #offset: number;
   #frames = new FrameDecoder();
 
-  constructor(firstSegment = 0) {
+  constructor(firstSegment = 0, task: LogTask = 0) {
+    this.#task = task;
     this.#segment = firstSegment;
     this.#offset = firstSegment;
   }
@@ -141,18 +158,22 @@ export class LogDecoder {
     }
     if (offset > this.#offset) yield GAP;
     this.#offset = Math.max(this.#offset, offset + bytes.length);
-    for (const frame of this.#frames.push(bytes.subarray(knownBytes)))
-      if (frame.type === STDOUT || frame.type === STDERR) yield frame;
+    for (const frame of this.#frames.push(bytes.subarray(knownBytes))) {
+      const stream = frame.type & 0xf;
+      if (stream !== STDOUT && stream !== STDERR) continue;
+      if (this.#task === "all") yield frame;
+      else if (taskOfFrame(frame.type) === this.#task) yield { ...frame, type: stream };
+    }
   }
 }
 
 /** The frames of a stored log, a chunk's worth at a time, with its gaps marked. */
-export async function* framesIn(log: Chunks): AsyncGenerator<Frame[]> {
-  const decoder = new LogDecoder();
+export async function* framesIn(log: Chunks, task: LogTask = 0): AsyncGenerator<Frame[]> {
+  const decoder = new LogDecoder(0, task);
   for await (const chunk of unpackLog(log)) yield [...decoder.push(chunk)];
 }
 
-/** The bytes of one stream of a stored log. */
+/** The bytes of one of the main task's streams in a stored log. */
 export async function* bytesOf(log: Chunks, stream: Stream): AsyncGenerator<Uint8Array> {
   for await (const frames of framesIn(log)) {
     const bytes = joinStream(frames, stream);

@@ -55,6 +55,17 @@ export interface RunOutput {
   /** Log frames in base64: the whole log or, if there is a blob, the start of each stream. */
   head: string;
   blob?: string;
+  /** For a job with several tasks. The exit code and the sizes above are then the main task's. */
+  tasks?: TaskEnd[];
+}
+
+export const TASK_END_STATES = ["Completed", "Failed", "Stopped", "Skipped"] as const;
+
+/** How one of a run's several tasks ended. */
+export interface TaskEnd {
+  name: string;
+  state: (typeof TASK_END_STATES)[number];
+  exitCode?: number;
 }
 
 /** Where a run's inputs and modules came from. */

@@ -7,31 +7,38 @@ import {
   STDERR,
   STDOUT,
   type Stream,
+  taskOfFrame,
 } from "../base/frames.ts";
 import type { RunOutput } from "./execution.ts";
 
 const PREVIEW_BYTES_MAX = INLINE_OUTPUT_BYTES_MAX / 2;
 
-/** What a report says of a long log: the size and the start of each stream. */
+/** What a report says of a long log: the size and the start of each of the main task's streams. */
 export class OutputSummary {
   readonly #counts = { [STDOUT]: 0, [STDERR]: 0 };
   readonly #previews: Record<Stream, Uint8Array[]> = { [STDOUT]: [], [STDERR]: [] };
+  readonly #bytesByTask: number[] = [];
+  #totalBytes = 0;
 
   static async of(log: Chunks): Promise<OutputSummary> {
     const summary = new OutputSummary();
-    for await (const frames of framesIn(log)) for (const frame of frames) summary.add(frame);
+    for await (const frames of framesIn(log, "all")) for (const frame of frames) summary.add(frame);
     return summary;
   }
 
-  get totalBytes(): number {
-    return this.#counts[STDOUT] + this.#counts[STDERR];
+  bytesOf(task: number): number {
+    return this.#bytesByTask[task] ?? 0;
   }
 
   get fitsReport(): boolean {
-    return this.totalBytes <= INLINE_OUTPUT_BYTES_MAX;
+    return this.#totalBytes <= INLINE_OUTPUT_BYTES_MAX;
   }
 
   add({ type, bytes }: Frame): void {
+    const task = taskOfFrame(type);
+    this.#bytesByTask[task] = this.bytesOf(task) + bytes.length;
+    this.#totalBytes += bytes.length;
+    if (task > 0) return;
     const stream = type === STDERR ? STDERR : STDOUT;
     const wantedBytes = PREVIEW_BYTES_MAX - this.#counts[stream];
     if (wantedBytes > 0) this.#previews[stream].push(bytes.subarray(0, wantedBytes));

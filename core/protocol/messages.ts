@@ -7,6 +7,7 @@ import type { Answer, Report } from "../model/report.ts";
 import type { Labels } from "../model/selectors.ts";
 import type { PartitionInfo } from "../model/slots.ts";
 import type { WantedImage } from "../model/task/image.ts";
+import { tasksRunWith } from "../model/task/lifecycle.ts";
 import type { Task } from "../model/task/task.ts";
 import type { FailedMessage } from "../model/trigger.ts";
 import type { Order, OrderProgress } from "../model/upgrade.ts";
@@ -72,6 +73,8 @@ export interface Assignment {
   revertsTo?: number;
   /** For a container whose image has a tag. */
   image?: WantedImage;
+  /** The same, for the tasks that have a `Lifecycle`. */
+  otherImages?: (WantedImage & { taskName: string })[];
   /** For a member of a gang: its index within its role. */
   share?: PartitionInfo;
   /** Set by the node itself, on one run of the `parent` execution's trigger. */
@@ -228,6 +231,18 @@ export function decodeDown(payload: string): Envelope & Down {
 
 export function taskOf({ spec, taskName }: Assignment): Task {
   return spec.Tasks.find(({ Name }) => Name === taskName) ?? spec.Tasks[0];
+}
+
+/** Every task that the execution runs, with the main task first. */
+export function tasksOf(assignment: Assignment): [Task, ...Task[]] {
+  return tasksRunWith(assignment.spec, taskOf(assignment));
+}
+
+/** The assignment as it applies to one of its tasks, which {@link taskOf} then returns. */
+export function assignmentFor(assignment: Assignment, { Name, Lifecycle }: Task): Assignment {
+  if (!Lifecycle) return assignment;
+  const image = assignment.otherImages?.find(({ taskName }) => taskName === Name);
+  return { ...assignment, taskName: Name, image };
 }
 
 export function partitionIn({ spec, partition, share }: Assignment): PartitionInfo {

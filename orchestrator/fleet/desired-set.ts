@@ -33,8 +33,13 @@ export function desiredSetOf(
     bytes += Buffer.byteLength(JSON.stringify(work));
     const revertsTo = job.version === jobVersion ? job.revert?.to : undefined;
     const image = imageFor(job, release.generation, work.spec.Tasks[0]);
+    const others = work.spec.Tasks.filter(({ Lifecycle }) => Lifecycle).flatMap((task) => {
+      const wanted = imageFor(job, release.generation, task);
+      return wanted ? [{ ...wanted, taskName: task.Name }] : [];
+    });
+    const images = { image, ...(others.length > 0 && { otherImages: others }) };
     return [
-      { execution: refOf(execution), taskName, partition, ...work, update, revertsTo, image },
+      { execution: refOf(execution), taskName, partition, ...work, update, revertsTo, ...images },
     ];
   });
   const evicted = executions.filter(({ eviction }) => eviction).map(({ id }) => id);

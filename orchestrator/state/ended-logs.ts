@@ -14,8 +14,11 @@ import { OutputSummary } from "../../core/model/output-summary.ts";
 const NEWLINE = 0x0a;
 
 /** Keeps only the end of a log, inline and after a marked gap. It writes no blob, so a full disk is no obstacle. */
-export async function shortenedOutput({ exitCode }: RunOutput, log: Chunks): Promise<RunOutput> {
-  const decoder = new LogDecoder();
+export async function shortenedOutput(
+  { exitCode, tasks }: RunOutput,
+  log: Chunks,
+): Promise<RunOutput> {
+  const decoder = new LogDecoder(0, "all");
   let newest: Frame[] = [];
   for await (const chunk of unpackLog(log)) newest = endOf([...newest, ...decoder.push(chunk)]);
   const [first, ...rest] = newest;
@@ -25,7 +28,7 @@ export async function shortenedOutput({ exitCode }: RunOutput, log: Chunks): Pro
   };
   const frames = Buffer.concat(fromWholeLine ? [fromWholeLine, ...rest].map(encodeFrame) : []);
   const packed = packSegment(Math.max(1, decoder.offset - frames.length), frames);
-  return { ...(await OutputSummary.of([packed])).toOutput(packed), exitCode };
+  return { ...(await OutputSummary.of([packed])).toOutput(packed), exitCode, tasks };
 }
 
 /** As much of the last frames as fits in an execution's record. */

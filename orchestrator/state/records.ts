@@ -92,6 +92,12 @@ export class Records {
     return this.#store.get(keys.supersededJob(latest.id, version));
   }
 
+  /** The version of the job that the execution was placed for. */
+  async jobOf({ jobId, jobVersion }: ExecutionRef): Promise<Job | undefined> {
+    const latest = await this.job(jobId);
+    return latest && this.jobVersion(latest, jobVersion);
+  }
+
   execution(ref: ExecutionRef): Promise<Execution | undefined> {
     return this.#store.get(keys.execution(ref));
   }

@@ -19,10 +19,12 @@ export type Probe = (question: Question, signal: AbortSignal) => Promise<ProbeAn
 export type Question = Record<string, unknown>;
 
 export function questionFor(request: BidRequest): Question {
-  const { assignment, task, nodeName, callback, isDryRun } = request;
+  const { assignment, task, tasks, nodeName, callback, isDryRun } = request;
   const { execution, spec } = assignment;
+  // A probe that looks only at the first task must still see each of them.
+  const Tasks = [task, ...tasks.filter((each) => each !== task)];
   return {
-    Job: { ID: execution.jobId, Version: execution.jobVersion, ...spec },
+    Job: { ID: execution.jobId, Version: execution.jobVersion, ...spec, Tasks },
     node_id: nodeName,
     job_id: execution.jobId,
     execution_id: execution.executionId,

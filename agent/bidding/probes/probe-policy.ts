@@ -3,7 +3,7 @@ import { messageOf } from "../../../core/base/errors.ts";
 import { type Clock, withDeadline } from "../../../core/platform/clock.ts";
 import { Http, readBytes, textBody } from "../../../core/remote/http.ts";
 import { loginFor } from "../../../core/remote/web.ts";
-import type { BidStrategy, Hold } from "../strategies.ts";
+import { type BidStrategy, forEveryTask, type Hold } from "../strategies.ts";
 import { ANSWER_BYTES_MAX, oneLine, type Probe, parseAnswer, questionFor } from "./contract.ts";
 import { execProbe } from "./exec-probe.ts";
 
@@ -20,7 +20,7 @@ export function hasProbes({ probeExec, probeHttp }: ProbeSettings): boolean {
   return Boolean(probeExec || probeHttp);
 }
 
-/** Asks the operator's probes in turn. Every refusal is temporary, so they are asked again later. */
+/** Asks the operator's probes about each task. Every refusal is temporary, so they are asked again later. */
 export function probePolicy(settings: ProbeSettings, clock: Clock): BidStrategy {
   const { probeExec, probeHttp, probeTimeoutMs: afterMs = DEFAULT_TIMEOUT_MS } = settings;
   const probes = new Map<string, Probe>();
@@ -29,7 +29,7 @@ export function probePolicy(settings: ProbeSettings, clock: Clock): BidStrategy 
     probes.set("HTTP", httpProbe(new Http({ stallMs: 2 * afterMs }), new URL(probeHttp)));
   const timedOut = (): Error => new Error(`it took more than ${formatDuration(afterMs)}`);
 
-  return (request) =>
+  return forEveryTask((request) =>
     withDeadline(clock, { afterMs, signal: request.signal, reason: timedOut }, async (signal) => {
       let hold: Hold | undefined;
       for (const [kind, probe] of probes) {
@@ -46,7 +46,8 @@ export function probePolicy(settings: ProbeSettings, clock: Clock): BidStrategy 
         }
       }
       return hold;
-    });
+    }),
+  );
 }
 
 /** Posts the question to the operator's URL. A JSON answer decides, or else the status does. */

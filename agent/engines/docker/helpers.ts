@@ -32,16 +32,22 @@ const RELAY = `import("node:net").then(({ connect, createServer }) => {
   server.listen(${new URL(PROXY_URL).port}, "127.0.0.1", () => console.log("ready"));
 });`;
 
-/** Names are bytes, as they may not be UTF-8 (Deno skips those). No link is followed. */
+/**
+ * Names are bytes, as they may not be UTF-8 (Deno skips those). No link is followed. Another task of
+ * the job may still be removing files.
+ */
 const TAKE_OWNERSHIP = `Promise.all([import("node:fs"), import("node:buffer")]).then(([fs, { Buffer }]) => {
   const paths = fs.readdirSync("/results").map((name) => Buffer.from("/results/" + name));
   for (const path of paths) {
-    const found = fs.lstatSync(path, { throwIfNoEntry: false });
-    if (!found) continue;
-    fs.lchownSync(path, Number(process.env.TO_UID), Number(process.env.TO_GID));
-    if (!found.isSymbolicLink()) fs.chmodSync(path, (found.mode & 0o777) | (found.isDirectory() ? 0o700 : 0o400));
-    for (const name of found.isDirectory() ? fs.readdirSync(path, "buffer") : [])
-      paths.push(Buffer.concat([path, Buffer.from("/"), name]));
+    try {
+      const found = fs.lstatSync(path);
+      fs.lchownSync(path, Number(process.env.TO_UID), Number(process.env.TO_GID));
+      if (!found.isSymbolicLink()) fs.chmodSync(path, (found.mode & 0o777) | (found.isDirectory() ? 0o700 : 0o400));
+      for (const name of found.isDirectory() ? fs.readdirSync(path, "buffer") : [])
+        paths.push(Buffer.concat([path, Buffer.from("/"), name]));
+    } catch (error) {
+      if (error.code !== "ENOENT" && error.code !== "ENOTDIR") throw error;
+    }
   }
 });`;
 

@@ -79,6 +79,8 @@ export class ImagePins {
 /** A batch or ops job has no pin, since it does not restart. */
 function keyOf(assignment: Assignment): string | undefined {
   const { execution, spec, firing, image, revertsTo } = assignment;
-  if (!(isLongRunning(spec) || firing) || !taggedImageOf(taskOf(assignment))) return undefined;
-  return `${execution.jobId} ${image?.generation ?? revertsTo ?? execution.jobVersion}`;
+  const task = taskOf(assignment);
+  if (!(isLongRunning(spec) || firing) || !taggedImageOf(task)) return undefined;
+  const key = `${execution.jobId} ${image?.generation ?? revertsTo ?? execution.jobVersion}`;
+  return task.Lifecycle ? `${key} ${task.Name}` : key;
 }

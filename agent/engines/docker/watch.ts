@@ -173,10 +173,13 @@ async function checkLimits(
     const volumes = (Mounts ?? [])
       .filter(({ Type }) => Type === "volume")
       .map(({ Source }) => Source);
-    let bytes = ownBytes;
-    for (const path of [...run.results.map(({ hostPath }) => hostPath), ...volumes])
-      bytes += await sizeOfTree(path);
-    if (bytes > diskBytesMax(run.task))
+    let resultBytes = 0;
+    for (const { hostPath } of run.results) resultBytes += await sizeOfTree(hostPath);
+    let bytes = ownBytes + resultBytes;
+    for (const path of volumes) bytes += await sizeOfTree(path);
+    // Files do not show which task wrote them.
+    const othersBytes = Math.min(resultBytes, run.othersBytesMax ?? 0);
+    if (bytes - othersBytes > diskBytesMax(run.task))
       throw new RunError(
         "DiskLimit",
         `The task wrote more than ${formatBytes(diskBytesMax(run.task))}`,

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { EXECUTION_STATES } from "../../model/execution.ts";
+import { EXECUTION_STATES, TASK_END_STATES } from "../../model/execution.ts";
 import { failureDetails, listingOf, nanoseconds, Resources, texts } from "./common.ts";
 
 const spec = z.object({ Type: z.string(), Params: z.unknown() });
@@ -76,6 +76,12 @@ export const ExecutionView = z.object({
   Egress: EgressView.optional(),
   FileWarnings: fileWarnings,
   RunOutput: RunOutputView.nullable(),
+  Tasks: z
+    .array(
+      z.object({ Name: z.string(), State: z.enum(TASK_END_STATES), ExitCode: z.int().optional() }),
+    )
+    .optional()
+    .describe("How each task ended, in a job with several. RunOutput is the main task's"),
   PreviousExecution: z.string(),
   FiredBy: z.string().optional().describe("The execution whose trigger started it"),
   Revision: z.int(),

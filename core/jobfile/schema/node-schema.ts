@@ -5,10 +5,11 @@ import {
   INLINE_OUTPUT_BYTES_MAX,
   OUTPUT_BYTES_MAX,
 } from "../../base/frames.ts";
-import { RUNS_MAX } from "../../model/execution.ts";
+import { RUNS_MAX, TASK_END_STATES } from "../../model/execution.ts";
 import { NETWORK_REACHES, RECEIPT_HOSTS_MAX } from "../../model/net/network.ts";
 import type { NodeInfo, Vitals } from "../../model/node.ts";
 import type { Answer, Report } from "../../model/report.ts";
+import { TASKS_MAX } from "../../model/task/lifecycle.ts";
 import { type FailedMessage, RECENT_FAILURES_MAX } from "../../model/trigger.ts";
 import { labelsSchema } from "./job-schema.ts";
 import { sha256Schema } from "./spec-schema.ts";
@@ -129,6 +130,12 @@ const receipt = z.object({
   unlisted: z.object(contacts),
 });
 
+const taskEnd = z.object({
+  name: sentence,
+  state: z.enum(TASK_END_STATES),
+  exitCode: count.optional(),
+});
+
 const outcome = z.object({
   output: z
     .object({
@@ -137,6 +144,7 @@ const outcome = z.object({
       stderrBytes: count.max(OUTPUT_BYTES_MAX),
       head: z.string().max(HEAD_LENGTH_MAX),
       blob: sha256Schema.optional(),
+      tasks: z.array(taskEnd).max(TASKS_MAX).optional(),
     })
     .optional(),
   inputs: z

@@ -8,11 +8,12 @@ import {
 } from "../../../core/base/frames.ts";
 import { MiB } from "../../../core/base/units.ts";
 import { type Execution, type ExecutionRef, isLive, refOf } from "../../../core/model/execution.ts";
-import { memberNameAt } from "../../../core/model/gang.ts";
+import { memberNameAt, specFor } from "../../../core/model/gang.ts";
 import { hasEnded, type Job } from "../../../core/model/job.ts";
 import { runTraitsOf } from "../../../core/model/job-kinds.ts";
 import { isLongRunning, type JobSpec, onlyNodeOf } from "../../../core/model/job-spec.ts";
 import { LogPlaces, SKIPPED_TO, SOURCE, segmentSource } from "../../../core/model/log-places.ts";
+import { releaseOf } from "../../../core/model/rollout.ts";
 import { countedRuns, slotOf } from "../../../core/model/slots.ts";
 import type { UploadRef } from "../../../core/protocol/transfers.ts";
 import type { Watch } from "../../state/watchers.ts";
@@ -28,6 +29,8 @@ export interface LogQuery {
   job: Job;
   /** One execution, rather than the latest run of each partition. */
   execution?: ExecutionRef;
+  /** The name of the task to read, rather than the main task or every role of a gang. */
+  task?: string;
   follow: boolean;
   /** Skips what was written before the request. */
   tail: boolean;
@@ -116,8 +119,10 @@ async function* readRuns(
       let reader = readers.get(execution.id);
       if (reader?.run !== execution.run) {
         if (reader) yield* reader.flush();
+        const task = await taskIndexIn(sources, query, execution);
+        if (task < 0) continue;
         const isAnother = !isByLine && readers.size > 0;
-        reader = new RunReader(execution, query, isByLine ? nameOf(execution) : undefined);
+        reader = new RunReader(execution, task, query, isByLine ? nameOf(execution) : undefined);
         if (tracker.isSkipping) reader.skipToNewestSegment(sources, execution);
         readers.set(execution.id, reader);
         // A batch job's last run has all of its output, so only a follower can have seen an earlier run.
@@ -142,12 +147,25 @@ async function* readRuns(
   }
 }
 
+/** The task's position in the version that the execution runs, or -1 if it does not run that task. */
+async function taskIndexIn(
+  { records }: Sources,
+  { job, task }: LogQuery,
+  execution: Execution,
+): Promise<number> {
+  if (task === undefined) return 0;
+  const version = releaseOf(job, execution.jobVersion) ?? (await records.jobOf(refOf(execution)));
+  if (!version) return -1;
+  return specFor(version.spec, execution).Tasks.findIndex(({ Name }) => Name === task);
+}
+
 const sourceOf = ({ id }: Execution): string => id.slice(2, 10);
 
 /** Reads one run's log, a part at a time as it arrives. */
 class RunReader {
   readonly run: number;
   readonly #name: string;
+  readonly #task: number;
   readonly #query: LogQuery;
   readonly #lines: LinePrefixer | undefined;
   #decoder: LogDecoder;
@@ -155,11 +173,12 @@ class RunReader {
   #isDone = false;
   #hasMarkedGap = false;
 
-  constructor(execution: Execution, query: LogQuery, linePrefix: string | undefined) {
+  constructor(execution: Execution, task: number, query: LogQuery, linePrefix: string | undefined) {
+    this.#task = task;
     this.run = execution.run;
     this.#name = `${sourceOf(execution)}.${execution.run}`;
     this.#query = query;
-    this.#decoder = new LogDecoder(query.from.segmentIn(this.#name));
+    this.#decoder = new LogDecoder(query.from.segmentIn(this.#name), task);
     this.#source = segmentSource(this.#name, this.#decoder.segment);
     this.#lines = linePrefix === undefined ? undefined : new LinePrefixer(linePrefix);
   }
@@ -167,7 +186,7 @@ class RunReader {
   /** A reader that wants only new output need not decode the older segments. */
   skipToNewestSegment({ blobs }: Sources, execution: Execution): void {
     const newest = blobs.logs.startsOf(uploadOf(execution)).at(-1);
-    if (newest !== undefined) this.#decoder = new LogDecoder(newest);
+    if (newest !== undefined) this.#decoder = new LogDecoder(newest, this.#task);
   }
 
   async *read(sources: Sources, execution: Execution): AsyncGenerator<LogPiece> {

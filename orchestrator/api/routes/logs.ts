@@ -1,6 +1,6 @@
 import { DunlinError } from "../../../core/base/errors.ts";
 import { encodeFrame, STDERR, STDOUT } from "../../../core/base/frames.ts";
-import { quote } from "../../../core/base/messages.ts";
+import { quote, suggest } from "../../../core/base/messages.ts";
 import { integer, oneOf, reading, text } from "../../../core/jobfile/schema/fields.ts";
 import { type Execution, type ExecutionRef, refOf } from "../../../core/model/execution.ts";
 import type { Job } from "../../../core/model/job.ts";
@@ -18,6 +18,7 @@ import { type LogPiece, type LogQuery, readJobLog } from "../logs/log-reader.ts"
 const STREAMS = { stdout: STDOUT, stderr: STDERR };
 
 const EXECUTION = parameter("execution_id", text(64), "The start of an execution's ID");
+const TASK = parameter("task", text(256), "The name of a task; by default the main task");
 const STREAM = parameter("stream", oneOf(["stdout", "stderr"]), "By default both");
 const FOLLOW = flagParameter("follow", "Streams until the job ends");
 const TAIL = flagParameter("tail", "Skips the existing output");
@@ -47,6 +48,22 @@ export function logRoutes(add: AddRoute, services: Services): void {
     );
   }
 
+  async function taskParam(
+    c: RouteContext,
+    job: Job,
+    execution: ExecutionRef | undefined,
+  ): Promise<string | undefined> {
+    const name = TASK.of(c);
+    if (name === undefined) return undefined;
+    const own = (execution && (await records.jobOf(execution))) ?? job;
+    const names = [own, ...(own.carried ?? [])].flatMap(({ spec }) =>
+      spec.Tasks.map(({ Name }) => Name),
+    );
+    if (names.includes(name)) return name;
+    const hint = suggest(name, [...new Set(names)]);
+    throw new DunlinError("NotFound", `The job has no task ${quote(name)}`, hint);
+  }
+
   async function logOf(
     c: RouteContext,
     job: Job,
@@ -54,9 +71,11 @@ export function logRoutes(add: AddRoute, services: Services): void {
     more: Pick<LogQuery, "isResumable" | "onGap"> = {},
   ): Promise<AsyncIterable<LogPiece>> {
     const stream = STREAM.of(c);
+    const execution = await executionParam(c, job);
     const pieces = readJobLog(services, {
       job,
-      execution: await executionParam(c, job),
+      execution,
+      task: await taskParam(c, job, execution),
       follow: FOLLOW.of(c),
       tail: TAIL.of(c),
       from: FROM.of(c) ?? new LogPlaces(),
@@ -86,7 +105,7 @@ export function logRoutes(add: AddRoute, services: Services): void {
   add("GET jobs/:id/logs", {
     id: "getLogs",
     summary: "What a job's runs have printed. It is also served as a websocket",
-    parameters: [...ONE_JOB, EXECUTION, STREAM, FOLLOW, TAIL, FORMAT, FROM, OFFSET],
+    parameters: [...ONE_JOB, EXECUTION, TASK, STREAM, FOLLOW, TAIL, FORMAT, FROM, OFFSET],
     streams: ["text/plain", "application/octet-stream"],
     async handle(c) {
       const { incoming } = c.env;

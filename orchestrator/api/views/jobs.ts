@@ -137,6 +137,11 @@ export function executionView(
       : undefined,
     Egress: execution.receipt && egressView(execution.receipt),
     RunOutput: runOutputView(execution),
+    Tasks: execution.output?.tasks?.map(({ name, state, exitCode }) => ({
+      Name: name,
+      State: state,
+      ExitCode: exitCode,
+    })),
     PreviousExecution: execution.previousId ?? "",
     FiredBy: execution.firedBy,
     Revision: execution.revision,

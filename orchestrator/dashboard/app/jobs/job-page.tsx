@@ -1,11 +1,15 @@
 import type { ComponentChildren, JSX } from "preact";
 import { useRef } from "preact/hooks";
 import type { JobView } from "../../../../core/api/replies/index.ts";
+import { describeTaskEnds } from "../../../../core/api/task-ends.ts";
+import { reservationOf } from "../../../../core/model/fit.ts";
 import { hasEnded, shortId } from "../../../../core/model/job.ts";
 import { runKindOf, traitsOf } from "../../../../core/model/job-kinds.ts";
 import { queueOf } from "../../../../core/model/queue.ts";
+import { formatCompute } from "../../../../core/model/resources.ts";
 import { repeatsRevert } from "../../../../core/model/status-messages.ts";
 import { imageOf } from "../../../../core/model/task/engines/engines.ts";
+import { hasLifecycleTasks, stagesOf } from "../../../../core/model/task/lifecycle.ts";
 import { Badge, toneOf } from "../parts/badge.tsx";
 import { jobTitle } from "../parts/job-title.ts";
 import { Card, Facts, Heading, Labels, Select } from "../parts/layout.tsx";
@@ -17,7 +21,7 @@ import { Definition } from "./definition.tsx";
 import { Egress } from "./egress.tsx";
 import { HeldBids } from "./held-bids.tsx";
 import { JobActions } from "./job-actions.tsx";
-import { loadJobDetails } from "./job-details.ts";
+import { type JobDetails, loadJobDetails } from "./job-details.ts";
 import { Logs } from "./logs.tsx";
 import { Members, Outcomes } from "./outcomes.tsx";
 import { Results } from "./results.tsx";
@@ -116,7 +120,7 @@ export function JobPage({ reference }: { reference: string }): JSX.Element {
           <Definition job={job} />
         </div>
         <div class="stack">
-          <About job={job} />
+          <About {...details} />
           <Timeline {...details} />
         </div>
       </div>
@@ -124,14 +128,17 @@ export function JobPage({ reference }: { reference: string }): JSX.Element {
   );
 }
 
-function taskFacts({
-  Tasks: [{ Engine, Resources, Network, Publisher }],
-  Count,
-}: JobView): Record<string, ComponentChildren> {
+function taskFacts(job: JobView): Record<string, ComponentChildren> {
+  const {
+    Tasks: [{ Engine, Resources, Network, Publisher }],
+    Count,
+  } = job;
   return {
     Engine: [Engine.Type, imageOf(Engine)].filter(Boolean).join(", "),
     Count: Count !== 1 && Count,
-    Reserves: `${Resources.CPU} CPU, ${Resources.Memory}`,
+    Reserves: hasLifecycleTasks(job)
+      ? formatCompute(reservationOf(job))
+      : `${Resources.CPU} CPU, ${Resources.Memory}`,
     Network: [Network.Type, ...Network.Domains].join(", "),
     Publisher: Publisher.Type,
   };
@@ -150,7 +157,7 @@ function roleFacts({ Tasks }: JobView): Record<string, ComponentChildren> {
   };
 }
 
-function About({ job }: { job: JobView }): JSX.Element {
+function About({ job, executions }: JobDetails): JSX.Element {
   const parent = job.Labels[FIRED_BY];
   return (
     <Card title="Details">
@@ -168,6 +175,20 @@ function About({ job }: { job: JobView }): JSX.Element {
           Priority: job.Priority !== 0 && job.Priority,
           Preemptible: job.Preemptible && `With ${job.GracePeriod} to end`,
           ...(runKindOf(job) === "gang" ? roleFacts(job) : taskFacts(job)),
+          Tasks:
+            hasLifecycleTasks(job) &&
+            stagesOf(job.Tasks)
+              .flat()
+              .map(({ Name, Lifecycle = "main", Engine }) => (
+                <p key={Name}>
+                  {Name}{" "}
+                  <span class="muted">
+                    {[Lifecycle, Engine.Type, describeTaskEnds(Name, executions.Items)]
+                      .filter(Boolean)
+                      .join(" · ")}
+                  </span>
+                </p>
+              )),
           Created: <When at={job.CreateTime / NS_PER_MS} />,
         }}
       />

@@ -3,6 +3,7 @@ import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { memberNameAt } from "../../../../core/model/gang.ts";
 import { hasEnded, shortId } from "../../../../core/model/job.ts";
 import { runKindOf } from "../../../../core/model/job-kinds.ts";
+import { hasLifecycleTasks, stagesOf } from "../../../../core/model/task/lifecycle.ts";
 import { Card, Select } from "../parts/layout.tsx";
 import { type Call, send, textOf } from "../state/api.ts";
 import { toApiError } from "../state/api-error.ts";
@@ -63,7 +64,8 @@ export function Logs({ job, executions, outcomes }: JobDetails): JSX.Element {
   const [choice, setChoice] = useState(isLarge ? undefined : "");
   if (choice === undefined && runs[0]) setChoice(runs[0].ID);
   const [stream, setStream] = useState("");
-  const query = { job_version: job.Version, execution_id: choice, stream, follow: true };
+  const [task, setTask] = useState("");
+  const query = { job_version: job.Version, execution_id: choice, task, stream, follow: true };
   const { text, isCut, isWhole, problem } = useLog(
     job.ID,
     choice === undefined ? undefined : query,
@@ -98,6 +100,17 @@ export function Logs({ job, executions, outcomes }: JobDetails): JSX.Element {
               {executions.NextToken && <option disabled>For earlier ones: dunlin job logs</option>}
             </Select>
           )}
+          {hasLifecycleTasks(job) && (
+            <Select label="Task" value={task} onChange={setTask}>
+              {stagesOf(job.Tasks)
+                .flat()
+                .map(({ Name, Lifecycle }) => (
+                  <option key={Name} value={Lifecycle ? Name : ""}>
+                    {Name} ({Lifecycle ?? "main"})
+                  </option>
+                ))}
+            </Select>
+          )}
           <Select label="Stream" value={stream} onChange={setStream}>
             <option value="">Both streams</option>
             <option>stdout</option>
@@ -108,8 +121,12 @@ export function Logs({ job, executions, outcomes }: JobDetails): JSX.Element {
     >
       {isCut && (
         <p class="lead muted">
-          This is the end of it. <code>dunlin job logs {shortId(job.ID)}</code> has all that is
-          kept.
+          This is the end of it.{" "}
+          <code>
+            dunlin job logs {shortId(job.ID)}
+            {task && ` --task ${task}`}
+          </code>{" "}
+          has all that is kept.
         </p>
       )}
 
