@@ -5,6 +5,7 @@ import { button, card, confirm, hasChromium, textOf, useBrowser } from "../suppo
 import { clusterOf } from "../support/cluster.ts";
 import { fromRoot } from "../support/environment.ts";
 import { HELLO, publishingJob, SHELL, wasmJob } from "../support/guests.ts";
+import { shellTask } from "../support/tasks.ts";
 
 const stateOn = (page) => textOf(page.locator(".heading .badge"));
 
@@ -54,6 +55,20 @@ describe.runIf(hasChromium())("jobs in a browser", () => {
     ]);
     const archive = readFileSync(await saved.path()).toString("base64");
     expect(await download(`data:;base64,${archive}`)).toMatchObject({ "out/answer": "42\n" });
+  });
+
+  test("a job's page lists its tasks, and shows the log of each", async () => {
+    const cluster = await clusterOf({ pi: {} });
+    const Tasks = [
+      shellTask("main", ["echo work"]),
+      shellTask("poststop", ["echo tidy", "exit 2"]),
+    ];
+    const { JobID } = await cluster.api.run({ Type: "batch", Tasks });
+    const page = await open(cluster, `/jobs/${JobID}`);
+    await textOf(card(page, "Details")).toContain("poststop · wasm · Failed (exit 2)");
+    await textOf(page.locator(".log")).toBe("work ");
+    await page.getByLabel("Task").selectOption("poststop");
+    await textOf(page.locator(".log")).toBe("tidy ");
   });
 
   test("it says why a job waits and who declined, and stops it", async () => {
