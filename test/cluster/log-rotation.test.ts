@@ -1,7 +1,16 @@
 import { readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { bytesOf, encodeFrame, FrameDecoder, STDERR, STDOUT } from "../../core/base/frames.ts";
+import {
+  bytesOf,
+  encodeFrame,
+  FrameDecoder,
+  framesIn,
+  frameTypeOf,
+  joinStream,
+  STDERR,
+  STDOUT,
+} from "../../core/base/frames.ts";
 import { LogPlaces, SOURCE } from "../../core/model/log-places.ts";
 import { shortenedOutput } from "../../orchestrator/state/ended-logs.ts";
 import { download, gate } from "../support/api.ts";
@@ -286,4 +295,20 @@ describe.skipIf(!canMount())("a full disk on the node", () => {
     await expect.poll(first).toMatchObject({ RunOutput: { ExitCode: 1 } });
     expect(await site.outlineOf(id, `?execution_id=${ID}`)).toEqual(["up", "1-3600", "crashed"]);
   });
+});
+
+test("a shortened log keeps each task's output apart, and how the tasks ended", async () => {
+  const line = (task, text) =>
+    encodeFrame({ type: frameTypeOf(STDOUT, task), bytes: Buffer.from(text) });
+  const tasks = [{ name: "main", state: "Stopped" }];
+  const log = [line(0, "old\n".repeat(10_000)), line(2, "side\n"), line(0, "main\n")];
+  const output = await shortenedOutput({ tasks }, log);
+  const textOf = async (task) => {
+    const frames = [];
+    for await (const some of framesIn([Buffer.from(output.head, "base64")], task))
+      frames.push(...some);
+    return joinStream(frames, STDOUT).toString();
+  };
+  expect(await textOf(0)).toMatch(/^(old\n)+main\n$/);
+  expect([await textOf(2), output.tasks]).toEqual(["side\n", tasks]);
 });
