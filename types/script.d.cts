@@ -28,6 +28,34 @@ declare namespace Script {
     Record<`swap${16 | 32 | 64}`, () => Buffer>;
   type Pairs = Record<string, string> | Iterable<readonly string[]>;
 
+  /** What a handler's `onMessage` is given. */
+  interface Message {
+    /** The MQTT topic, or the path of the file. */
+    readonly topic: string;
+    /** The payload, read as UTF-8. */
+    readonly text: string;
+    readonly bytes: Buffer;
+    /** When the node received it, in milliseconds since 1970. */
+    readonly time: number;
+  }
+
+  /** Sends text and bytes as they are, and other values as JSON. `topic` replaces the publisher's `{topic}`. */
+  type Emit = (value: unknown, options?: { topic?: string }) => void;
+
+  /** The state starts as `{}`, so each key of `State` may be missing. It must be JSON data. */
+  type OnMessage<State = Record<string, any>> = (
+    message: Message,
+    state: Partial<State>,
+    emit: Emit,
+  ) => unknown;
+
+  /** `time` is when the tick was due, in milliseconds since 1970. */
+  type OnTick<State = Record<string, any>> = (
+    time: number,
+    state: Partial<State>,
+    emit: Emit,
+  ) => unknown;
+
   interface SystemError extends Error {
     code?: string;
     errno?: number;

@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { RunError } from "../../core/base/failure.ts";
 import { sortable } from "../../core/platform/store.ts";
 import { applyChanges, STATE_LENGTH_MAX, type StateChange } from "../engines/handler-protocol.ts";
@@ -10,7 +11,18 @@ const EARLIER_VERSIONS_MAX = 4;
 const RESET_IDS_KEPT = 4;
 /** A whole state and its changes, with space for the escapes that the limit does not count. */
 const LOG_LENGTH_MAX = 8 * STATE_LENGTH_MAX;
-const WHOLE_STATE = /^\[\[\[\], ?(.*)\]\]$/s;
+const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|(-?\d[\d.eE+-]*)/g;
+
+/** The JSON of the state that a log's lines build. */
+export function stateIn(lines: string[]): string {
+  // Numbers pass as marked text, since parsing would round the large integers of a Python handler.
+  const mark = randomUUID();
+  const log = `[${lines.join()}]`.replace(STRING_OR_NUMBER, (token, number?: string) =>
+    number === undefined || `${Number(number)}` === number ? token : `"${mark}${number}"`,
+  );
+  const state = applyChanges((JSON.parse(log) as StateChange[][]).flat());
+  return JSON.stringify(state).replace(new RegExp(`"${mark}([^"]*)"`, "g"), "$1");
+}
 
 /**
  * A handler's state in the job's checkpoint. It is a log of the lines that the handler has reported:
@@ -39,10 +51,8 @@ export class StoredState {
 
   /** The state as JSON. */
   async show(): Promise<string> {
-    const log = await this.log();
-    // Parsing would round the large integers that a Python handler can have.
-    const whole = this.#lines.length === 1 && WHOLE_STATE.exec(this.#lines[0] ?? "")?.[1];
-    return whole || JSON.stringify(applyChanges((JSON.parse(log) as StateChange[][]).flat()));
+    await this.#load();
+    return stateIn(this.#lines);
   }
 
   /** @throws if the log is longer than any honest runtime makes it. Nothing has changed then. */

@@ -23,6 +23,18 @@ interface Batch {
   cancelWait?: Cancel;
 }
 
+/** What a run is given of one message, or of a batch. */
+export function messageInput(
+  { MQTT }: Pick<StreamTrigger, "MQTT">,
+  topic: string,
+  messages: { payload: Buffer }[],
+): Firing {
+  const stdin = MQTT?.Batch
+    ? Buffer.concat(messages.flatMap(({ payload }) => [payload, NEWLINE]))
+    : messages[0]?.payload;
+  return { topic, stdin, env: { MQTT_TOPIC: topic, MQTT_MESSAGES: String(messages.length) } };
+}
+
 /** Fires for each message in the job's input queue, or for each batch of them. */
 export async function watchTopic(
   { MQTT, Concurrency }: StreamTrigger,
@@ -111,13 +123,8 @@ export async function watchTopic(
 
   function firingOf({ topic, entries }: Batch): Firing {
     const messages = entries.map(({ message }) => message);
-    const stdin = Batch
-      ? Buffer.concat(messages.flatMap(({ payload }) => [payload, NEWLINE]))
-      : messages[0]?.payload;
     return {
-      topic,
-      stdin,
-      env: { MQTT_TOPIC: topic, MQTT_MESSAGES: String(entries.length) },
+      ...messageInput({ MQTT }, topic, messages),
       isReplay: messages.some(({ details }) => details?.isReplay),
       onEnd: (end: RunEnd) => finish(entries, end),
     };

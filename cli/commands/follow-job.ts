@@ -1,6 +1,5 @@
 import { once } from "node:events";
 import type { JobReply, SubmitReply } from "../../core/api/replies/index.ts";
-import { escapeControlChars } from "../../core/base/escape-controls.ts";
 import { type Frame, STDERR } from "../../core/base/frames.ts";
 import { listSome, plural } from "../../core/base/messages.ts";
 import { withoutPlaceholderWarning } from "../../core/jobfile/placeholder-warning.ts";
@@ -16,6 +15,7 @@ import { showNodeProgress, summaryLines } from "../terminal/outcomes.ts";
 import { printData } from "../terminal/output.ts";
 import { print, printStderr, printWarnings, sentence } from "../terminal/print.ts";
 import { clearStatus, hasStatusLine } from "../terminal/status-line.ts";
+import { TaskOutput } from "../terminal/task-output.ts";
 
 /** The reason why a job waits is first printed after this long. */
 const EXPLAIN_AFTER_MS = 1000;
@@ -172,19 +172,10 @@ export async function explainDelays(
   }
 }
 
-/** Copies a task's stdout and stderr unchanged, except that control characters are escaped on a terminal. */
 export async function printLog(frames: AsyncIterable<Frame>): Promise<void> {
-  const decoders = { stdout: new TextDecoder(), stderr: new TextDecoder() };
+  const output = new TaskOutput();
   for await (const { type, bytes } of frames) {
     const name = type === STDERR ? "stderr" : "stdout";
-    const stream = process[name];
-    const shown = stream.isTTY
-      ? decoders[name]
-          .decode(bytes, { stream: true })
-          .replace(/\r\n?/g, "\n")
-          .replace(/[^\n\t]+/g, escapeControlChars)
-      : bytes;
-    clearStatus(stream.isTTY && bytes.at(-1) !== 0x0a);
-    if (!stream.write(shown)) await once(stream, "drain");
+    if (!output.write(name, bytes)) await once(process[name], "drain");
   }
 }

@@ -12,6 +12,7 @@ const EXAMPLES = [
   "dunlin run grep --all -s site=oslo -i /var/log/app:/in -- -i error",
   "dunlin run alpine --name clock -- date",
   "dunlin run train.wasm --queue vision --pool gpu --preemptible --job-set nightly -d",
+  "dunlin test job.yaml --messages sample.jsonl --show-state",
   "dunlin job run job.yaml",
   "dunlin job run job.yaml --detach -o json",
   "dunlin job run job.yaml -V site=oslo -E '^APP_'",

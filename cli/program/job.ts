@@ -131,7 +131,7 @@ function addBasics(job: Command): void {
   ]).action(async (id, flags) => (await jobActions()).stopJob(id, flags));
 }
 
-function templateOptions(): Option[] {
+export function templateOptions(): Option[] {
   return [
     repeatable(new Option("-V, --template-vars <name=value>", "fill {{.name}} in the file")),
     repeatable(

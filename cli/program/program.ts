@@ -12,6 +12,7 @@ import { addJob, addRollout } from "./job.ts";
 import { addNode } from "./node.ts";
 import { addRun } from "./run.ts";
 import { addSharing } from "./sharing.ts";
+import { addTest } from "./test.ts";
 import { addBundles, addUpgrades } from "./upgrades.ts";
 import { addStatus, addWatching } from "./watching.ts";
 
@@ -35,6 +36,7 @@ export function createProgram(): Command {
   addDeviceCommands(program);
   addRun(program);
   addJob(program);
+  addTest(program);
   addRollout(program);
   addSharing(program);
   addNode(program);
