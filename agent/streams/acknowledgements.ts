@@ -14,10 +14,12 @@ export class Acknowledgements {
   readonly #clock: Clock;
   readonly #commit: () => void;
   readonly #probe: Alarm;
-  /** Messages are numbered as they arrive. These are the unacknowledged ones, by number. */
-  readonly #pending = new Map<number, () => void>();
+  /** Messages are numbered as they arrive. This list starts with the number `#first`. */
+  #recent: (() => void)[] = [];
+  #first = 0;
   /** Messages that are handled, and wait for an earlier one. */
   readonly #handled = new Set<number>();
+  /** The first number that is not acknowledged. */
   #oldest = 0;
   #next = 0;
   /** The most messages that this connection has had unacknowledged. */
@@ -31,14 +33,15 @@ export class Acknowledgements {
   }
 
   get hasPending(): boolean {
-    return this.#pending.size > 0;
+    return this.#next > this.#oldest;
   }
 
   /** Adds a message that has just arrived, and returns its number. */
   add(acknowledge: () => void): number {
-    this.#pending.set(this.#next, acknowledge);
+    this.#recent.push(acknowledge);
+    const number = this.#next++;
     this.#watchWindow();
-    return this.#next++;
+    return number;
   }
 
   onHandled(number: number): void {
@@ -54,9 +57,9 @@ export class Acknowledgements {
 
   /** A new connection may have another window, and gets the unacknowledged messages again. */
   reset(): void {
-    this.#pending.clear();
+    this.#recent = [];
     this.#handled.clear();
-    this.#oldest = this.#next;
+    this.#first = this.#oldest = this.#next;
     this.#window = 0;
     this.#probe.clear();
   }
@@ -64,16 +67,17 @@ export class Acknowledgements {
   #acknowledgeBefore(end: number): void {
     if (end <= this.#oldest) return;
     this.#probe.clear();
-    const pending = this.#pending;
     const handled = this.#handled;
-    while ((handled.size > 0 && handled.delete(this.#oldest)) || this.#oldest < end) {
-      pending.get(this.#oldest)?.();
-      pending.delete(this.#oldest++);
-    }
+    while ((handled.size > 0 && handled.delete(this.#oldest)) || this.#oldest < end)
+      this.#recent[this.#oldest++ - this.#first]?.();
+    // Removing each message by itself would move all the others.
+    if (2 * (this.#oldest - this.#first) < this.#recent.length) return;
+    this.#recent = this.#recent.slice(this.#oldest - this.#first);
+    this.#first = this.#oldest;
   }
 
   #watchWindow(): void {
-    const { size } = this.#pending;
+    const size = this.#next - this.#oldest;
     if (size < this.#window) return;
     const nowMs = this.#clock.monotonicMs();
     const hasGrown = size > this.#window;
