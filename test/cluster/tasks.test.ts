@@ -281,6 +281,26 @@ describe("on one node", () => {
     await api.ok("DELETE", `jobs/${id}`);
   });
 
+  test("a version whose main task has failed does not become healthy during its poststop task", async () => {
+    const { api } = cluster;
+    const version = (...Tasks) => ({
+      Name: "slow",
+      Type: "service",
+      Update: { HealthyAfter: "2s" },
+      Tasks,
+    });
+    await api.submit(version(shellTask("main", [FOREVER])));
+    await api.reaches("slow", "Running");
+    await api.submit(version(shellTask("main", ["exit 1"]), shellTask("poststop", ["sleep 2500"])));
+    await expect
+      .poll(async () => (await api.get("jobs/slow/rollout")).Reverted)
+      .toContain("The main task main exited with code 1");
+    expect(JSON.stringify(await api.get("jobs/slow/history?job_version=2"))).not.toMatch(
+      /"Healthy|is healthy/i,
+    );
+    await api.ok("DELETE", "jobs/slow");
+  });
+
   test("a rollout waits for the old poststop task, and goes back when a new sidecar fails", async () => {
     const { api } = cluster;
     const door = gate(doors);

@@ -1,10 +1,13 @@
 import { afterEach, describe, expect, test } from "vitest";
-import { download, gate, runOf } from "../support/api.ts";
+import { systemClock } from "../../core/platform/clock.ts";
+import { download, failureOf, gate, runOf, stdoutOf } from "../support/api.ts";
 import { clusterOf } from "../support/cluster.ts";
 import { dockerJob, hasDocker, REGISTRY, useDocker } from "../support/docker.ts";
 import { scratch } from "../support/environment.ts";
 import { ANY_PORTS, serve } from "../support/processes.ts";
 import { endsOf, scriptTask, shellTask, taskNamed } from "../support/tasks.ts";
+
+const CHECK_MS = 1000;
 
 const containerTask = (Name, script, fields, params) =>
   taskNamed(Name, dockerJob(script, { params }).Tasks[0].Engine, fields);
@@ -41,6 +44,24 @@ describe.skipIf(!hasDocker())("Containers among a job's several tasks", () => {
       stdout: "HELLO\n",
     });
     expect(await api.logs(reply.JobID, "?task=sidecar")).toBe("bye\n");
+  });
+
+  test("are held to their own disk limit, beyond what the other tasks may have written", async () => {
+    // The disk is measured at every fifth check.
+    const after = (ms, ring) => systemClock.after(ms === CHECK_MS ? 20 : ms, ring);
+    const clock = { ...systemClock, after };
+    const { api } = await clusterOf({ pi: { dockerSockets: [docker.socket], clock } });
+    const script = "sleep 1; echo spared; head -c 3000000 /dev/zero > /shared/own; sleep 999";
+    const reply = await api.run({
+      Type: "batch",
+      Tasks: [
+        scriptTask("prestart", `fs.writeFileSync("/shared/big", Buffer.alloc(3e6))`, {
+          Resources: { Disk: "4MiB" },
+        }),
+        containerTask("main", script, { Resources: { Disk: "1MiB" } }),
+      ],
+    });
+    expect([failureOf(reply).ErrorCode, stdoutOf(reply)]).toEqual(["DiskLimit", "spared\n"]);
   });
 
   test("each run their own image, and after the agent is killed they are replaced together", async () => {
