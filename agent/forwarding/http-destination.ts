@@ -5,7 +5,7 @@ import { KiB } from "../../core/base/units.ts";
 import { HEADER_VALUE, type HttpPublisherParams } from "../../core/model/task/storage.ts";
 import { type Deferred, deferred } from "../../core/platform/promises.ts";
 import type { Body, Headers, Http, Reply } from "../../core/remote/http.ts";
-import { brokenTransfer, refusalFor } from "../../core/remote/refusals.ts";
+import { brokenTransfer, refusalFor, UntrustedCertificate } from "../../core/remote/refusals.ts";
 import { publicPartOf } from "../../core/remote/web.ts";
 import type { Meter } from "../link/meter.ts";
 import { Mask } from "../secrets/mask.ts";
@@ -25,7 +25,7 @@ const ANSWER = { bytesMax: 64 * KiB, msMax: 2000, shownLengthMax: 100 };
 /** A shorter word of a header, such as a secret's scheme, is too common to mask. */
 const MASKED_LENGTH_MIN = 8;
 
-export interface HttpSender {
+export interface HttpDestinationOptions {
   http: Http;
   meter: Meter | undefined;
   nodeName: string;
@@ -35,7 +35,7 @@ export interface HttpSender {
 /** POSTs each batch. A redirect is never followed, since it could drop the body or leak a header. */
 export function httpDestination(
   params: HttpPublisherParams,
-  { http, meter, nodeName, jobId }: HttpSender,
+  { http, meter, nodeName, jobId }: HttpDestinationOptions,
 ): Destination {
   const url = new URL(params.URL);
   const own = Object.entries(params.Headers ?? {}).map(
@@ -66,7 +66,9 @@ export function httpDestination(
       if (unusable) throw unusableHeader(unusable[0]);
       const headers = { ...common, "idempotency-key": id };
       const body = watchedBody(bytes);
-      const reply = await http.send({ ...attempt, method: "POST", url, headers, body });
+      const reply = await http
+        .send({ ...attempt, method: "POST", url, headers, body })
+        .catch(withCaHint);
       // The client counts only bodies, and a small batch has more bytes in its headers.
       meter?.add(JSON.stringify([url, headers, reply.rawHeaders]).length);
       const isAccepted = reply.status >= 200 && reply.status < 300;
@@ -139,6 +141,12 @@ function hintFor(status: number): string | undefined {
   if (status === 429) return "The server limits the rate of requests.";
   if (status === 413) return "Send smaller messages, or raise the server's limit.";
   return status === 400 || status === 422 ? "Check what the task sends." : undefined;
+}
+
+function withCaHint(error: unknown): never {
+  if (!(error instanceof UntrustedCertificate)) throw error;
+  const hint = "Check the clock. For a CA of your own, give the publisher Credentials.CA.";
+  throw new UntrustedCertificate(error.message, hint);
 }
 
 function unusableHeader(name: string): RunError {

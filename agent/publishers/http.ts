@@ -31,7 +31,13 @@ export function httpPublisher({
     { nodeName, jobId }: { nodeName: string; jobId: string },
   ): Promise<Destination> => {
     const { httpDestination } = await import("../forwarding/http-destination.ts");
-    return httpDestination(params, { http, meter: link.meter, nodeName, jobId });
+    const ca = params.Credentials?.CA;
+    return httpDestination(params, {
+      http: ca ? http.trusting(ca) : http,
+      meter: link.meter,
+      nodeName,
+      jobId,
+    });
   };
   return {
     formFor: () => undefined,

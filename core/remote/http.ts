@@ -17,7 +17,7 @@ import { leadsToLoopback, ON_BEHALF_OF_A_JOB } from "../platform/local-api.ts";
 import { VERSION } from "../platform/package.ts";
 import { abortable } from "../platform/promises.ts";
 import { resolveBehindProxy, resolveHost } from "./names.ts";
-import { DIRECT, type Outbound } from "./outbound.ts";
+import { type Agents, DIRECT, type Outbound } from "./outbound.ts";
 import { brokenTransfer, UntrustedCertificate } from "./refusals.ts";
 import { ProxyError, proxyRefusal, requestVia, unreachableProxy } from "./tunnel.ts";
 
@@ -79,6 +79,8 @@ export interface HttpOptions {
   /** Called with the size of each body chunk that is sent or received. */
   onBytes?(bytes: number): void;
   outbound?: Outbound;
+  /** The agents for HTTPS, in place of those of `outbound`. */
+  agents?: Agents;
 }
 
 /** How one request gets to its server: to one of its addresses, or by its name through a proxy. */
@@ -86,6 +88,7 @@ interface Route {
   host: string;
   proxy?: URL;
   outbound: Outbound;
+  agents: Agents;
 }
 
 export function destinationOf(url: URL): Destination {
@@ -115,6 +118,12 @@ export class Http {
     this.#options = options;
   }
 
+  /** A client like this one that trusts only those CAs, given in PEM. */
+  trusting(ca: string): Http {
+    const { outbound = DIRECT } = this.#options;
+    return new Http({ ...this.#options, agents: outbound.agentsWith({ ca }) });
+  }
+
   async send(request: Request): Promise<Reply> {
     const { onBytes } = this.#options;
     if (!onBytes) return this.#dial(request);
@@ -135,7 +144,7 @@ export class Http {
   /** Without a proxy, the vetted address itself is dialled, so DNS rebinding can't bypass the check. */
   async #dial(request: Request): Promise<Reply> {
     const { url, signal, stallFactor = 1 } = request;
-    const { vet, stallMs, outbound = DIRECT } = this.#options;
+    const { vet, stallMs, outbound = DIRECT, agents = outbound.agents } = this.#options;
     const { host, port } = destinationOf(url);
     const proxy = outbound.proxyFor({ host, port }, { isPlain: url.protocol === "http:" });
     const addresses = proxy ? [host] : await resolveHost(host, signal);
@@ -143,7 +152,7 @@ export class Http {
     const marked = { ...request, headers: { ...request.headers, ...ON_BEHALF_OF_A_JOB } };
     for (let next = 0; ; ) {
       signal.throwIfAborted();
-      const route = { host: addresses[next] ?? "", proxy, outbound };
+      const route = { host: addresses[next] ?? "", proxy, outbound, agents };
       // Only a job's requests are vetted, and coming from this machine must give them no rights.
       const isLocalCall = vet !== undefined && leadsToLoopback(route.host);
       const exchange = new Exchange(isLocalCall ? marked : request, route, stallMs * stallFactor);
@@ -281,7 +290,7 @@ class Exchange {
 }
 
 function startRequest({ method, url, headers, body }: Request, route: Route): ClientRequest {
-  const { host, proxy, outbound } = route;
+  const { host, proxy, outbound, agents } = route;
   const { host: name, port } = destinationOf(url);
   const path = url.pathname + url.search;
   const options = {
@@ -298,7 +307,7 @@ function startRequest({ method, url, headers, body }: Request, route: Route): Cl
       ? requestVia(proxy, { ...options, ...outbound.trust, path: url.origin + path })
       : plainRequest({ ...options, host, port, path });
   }
-  const agent = proxy ? outbound.agents.tunnelling : outbound.agents.direct;
+  const agent = proxy ? agents.tunnelling : agents.direct;
   const serverName = !isIP(name) && { servername: name };
   return secureRequest({ ...options, host, port, path, agent, ...serverName });
 }

@@ -14,6 +14,8 @@ import { openTunnel } from "./tunnel.ts";
 
 const IDLE_MS_MAX = 5000;
 
+export type Agents = Record<"direct" | "tunnelling", Agent>;
+
 /** A site's proxy, and the CAs that it trusts beside the public ones. */
 export class Outbound extends ProxyRules {
   /** Options for TLS with any server outside the fleet. */
@@ -21,15 +23,20 @@ export class Outbound extends ProxyRules {
   /** The CAs of `trust`, for a connection that needs its own context. Absent for the public ones. */
   readonly cas: string[] | undefined;
   /** HTTPS agents. `direct` receives resolved addresses, which NO_PROXY's host rules can't match. */
-  readonly agents: { direct: Agent; tunnelling: Agent };
+  readonly agents: Agents;
 
   constructor(proxies: ProxySettings, extraCas: string[] = []) {
     super(proxies);
     const ca = extraCas.length > 0 ? [...rootCertificates, ...extraCas] : undefined;
     this.cas = ca;
     this.trust = ca ? { secureContext: createSecureContext({ ca }) } : {};
-    const pooling = { ...this.trust, keepAlive: true, timeout: IDLE_MS_MAX };
-    this.agents = { direct: new Agent(pooling), tunnelling: this.newAgent(pooling) };
+    this.agents = this.agentsWith(this.trust);
+  }
+
+  /** Makes agents with their own connections, such as for a job that names the CAs to trust. */
+  agentsWith(trust: Pick<AgentOptions, "secureContext" | "ca">): Agents {
+    const pooling = { ...trust, keepAlive: true, timeout: IDLE_MS_MAX };
+    return { direct: new Agent(pooling), tunnelling: this.newAgent(pooling) };
   }
 
   /** Returns nothing for a host that is to be dialled directly. */

@@ -24,7 +24,7 @@ import {
   text,
   textMap,
 } from "./fields.ts";
-import { valueSchema } from "./reference-schema.ts";
+import { certificatesSchema, valueSchema } from "./reference-schema.ts";
 
 /** A batch is held in memory, and is sent in one request. */
 const BATCH_BYTES = { min: KiB, max: 8 * MiB };
@@ -106,7 +106,16 @@ export const httpPublisherParams: z.ZodType<HttpPublisherParams> = fields({
     .default("plain")
     .describe("With gzip, each request is compressed; plain by default"),
   Batch: batchSchema,
-});
+  Credentials: fields({
+    CA: certificatesSchema.describe("The only CAs to trust: PEM text, secret:NAME or env:NAME"),
+  })
+    .optional()
+    .describe("For an https:// URL"),
+}).transform((params, context) =>
+  params.Credentials?.CA && !params.URL.startsWith("https:")
+    ? addProblem(context, "has a CA, but no TLS", "Start the URL with https://.")
+    : params,
+);
 
 /** @throws if the publisher's way of sending conflicts with the rest of the job. */
 export function checkForwarding(spec: Pick<JobSpec, "Type" | "Trigger" | "Tasks">): void {

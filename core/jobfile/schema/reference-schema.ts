@@ -22,3 +22,17 @@ export const secretSchema: z.ZodType<string> = valueSchema.transform(
     );
   }),
 );
+
+/** The text is never quoted back, since it may hold a key. */
+function checkCertificates(value: string): string {
+  const isPem = value.includes("-----BEGIN CERTIFICATE-----") && !value.includes("PRIVATE KEY");
+  if (isPem || referenceIn(value)) return value;
+  throw invalid(
+    "must be certificates in PEM with no key, or a reference",
+    "Store the file with `dunlin secret set NAME < FILE`, and write secret:NAME here.",
+  );
+}
+
+export const certificatesSchema: z.ZodType<string | undefined> = valueSchema
+  .transform(reading(checkCertificates))
+  .optional();

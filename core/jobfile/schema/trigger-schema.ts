@@ -9,7 +9,6 @@ import { forwardsMessages, storesEachRun } from "../../model/job-spec.ts";
 import { checkBrokerUrl } from "../../model/net/broker-url.ts";
 import { checkSubscription, covers, withoutShare } from "../../model/net/topic-filters.ts";
 import { descriptorOf } from "../../model/task/engines/engines.ts";
-import { referenceIn } from "../../model/task/secret-references.ts";
 import { checkTopicTemplate, topicFilterOf } from "../../model/task/topic-template.ts";
 import {
   isCron,
@@ -33,7 +32,7 @@ import {
   text,
 } from "./fields.ts";
 import { checkForwarding } from "./forwarding-schema.ts";
-import { secretSchema, valueSchema } from "./reference-schema.ts";
+import { certificatesSchema, secretSchema, valueSchema } from "./reference-schema.ts";
 
 const qos = integer(0, 1).default(1).describe("0 or 1; 1 by default") as z.ZodType<0 | 1>;
 
@@ -115,18 +114,6 @@ export const triggerSchema: z.ZodType<TriggerSpec> = fields({
   );
 });
 
-/** The text is never quoted back, since it may hold a key. */
-function checkCertificates(value: string): string {
-  const isPem = value.includes("-----BEGIN CERTIFICATE-----") && !value.includes("PRIVATE KEY");
-  if (isPem || referenceIn(value)) return value;
-  throw invalid(
-    "must be certificates in PEM with no key, or a reference",
-    "Store the file with `dunlin secret set NAME < FILE`, and write secret:NAME here.",
-  );
-}
-
-const certificates = valueSchema.transform(reading(checkCertificates)).optional();
-
 export const mqttPublisherParams: z.ZodType<MqttPublisherParams> = fields({
   Topic: text(1024)
     .transform(reading(checkTopicTemplate))
@@ -140,8 +127,8 @@ export const mqttPublisherParams: z.ZodType<MqttPublisherParams> = fields({
   Credentials: fields({
     Username: valueSchema.optional().describe("Text, secret:NAME or env:NAME"),
     Password: secretSchema.optional().describe("secret:NAME or env:NAME"),
-    CA: certificates.describe("The only CAs to trust: PEM text, secret:NAME or env:NAME"),
-    Certificate: certificates.describe("The client's: PEM text, secret:NAME or env:NAME"),
+    CA: certificatesSchema.describe("The only CAs to trust: PEM text, secret:NAME or env:NAME"),
+    Certificate: certificatesSchema.describe("The client's: PEM text, secret:NAME or env:NAME"),
     Key: secretSchema.optional().describe("The certificate's key: secret:NAME or env:NAME"),
   })
     .optional()

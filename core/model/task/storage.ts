@@ -58,6 +58,8 @@ export interface HttpPublisherParams {
   URL: string;
   /** A value may be a reference to a secret. */
   Headers?: Record<string, string>;
+  /** `CA` holds the only CAs to trust, in PEM. */
+  Credentials?: { CA?: string };
   Encoding: Encoding;
   Batch?: BatchSettings;
 }
