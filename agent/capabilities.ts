@@ -130,6 +130,13 @@ export async function openCapabilities(
   );
   const link = { meter: uplink.meter, likelyMs };
   const local = localSource(policy);
+  const inline = inlineSource(cache);
+  const s3 = onFirstUse(async () =>
+    (await import("./sources/s3.ts")).s3Source(fetcher, { account, own, vetted }),
+  );
+  const ipfsSource = onFirstUse(async () =>
+    (await import("./sources/ipfs.ts")).ipfsSource(fetcher, ipfs),
+  );
   const urlDownload = urlSource(fetcher, vetted, clock);
   return {
     addresses,
@@ -140,18 +147,19 @@ export async function openCapabilities(
     siteBroker,
     engines: { wasm, docker, ...Object.fromEntries(RUNNER_ENGINES.map((type) => [type, wasm])) },
     sources: {
-      inline: inlineSource(cache),
+      inline,
       localDirectory: local,
       local,
       urlDownload,
-      s3: onFirstUse(async () =>
-        (await import("./sources/s3.ts")).s3Source(fetcher, { account, own, vetted }),
-      ),
+      s3,
       s3PreSigned: preSignedSource(urlDownload),
-      ipfs: {
-        ...onFirstUse(async () => (await import("./sources/ipfs.ts")).ipfsSource(fetcher, ipfs)),
-        isUsable: () => ipfs.isUsable(),
-      },
+      ipfs: { ...ipfsSource, isUsable: () => ipfs.isUsable() },
+      job: onFirstUse(async () => {
+        // Only the orchestrator signs these URLs, for its own bucket.
+        const s3PreSigned = preSignedSource(urlSource(fetcher, own, clock));
+        const { jobSource } = await import("./sources/job.ts");
+        return jobSource({ inline, s3, s3PreSigned, ipfs: ipfsSource });
+      }),
     },
     publishers: {
       local: localPublisher(kept),

@@ -1,5 +1,6 @@
 // Runs the simulation's storm for many seeds: `npm run simulate -- [--first N] [--seeds N]`, or `--seed N`.
-// With `--sharing` it is the storm of queues, preemption and gangs, and with `--streams` that of MQTT triggers.
+// With `--sharing` it is the storm of queues, preemption and gangs, with `--streams` that of MQTT triggers,
+// and with `--workflows` that of workflows.
 import { register } from "node:module";
 import { parseArgs } from "node:util";
 
@@ -18,6 +19,7 @@ const { values } = parseArgs({
     seed: { type: "string" },
     sharing: { type: "boolean" },
     streams: { type: "boolean" },
+    workflows: { type: "boolean" },
   },
 });
 const first = wholeNumber(values.seed ?? values.first);
@@ -27,9 +29,10 @@ register("./simulate-hooks.mjs", import.meta.url);
 const storms = {
   sharing: async () => (await import("../test/simulation/sharing-storm.ts")).runSharingStorm,
   streams: async () => (await import("../test/simulation/stream-storm.ts")).runStreamStorm,
+  workflows: async () => (await import("../test/simulation/workflow-storm.ts")).runWorkflowStorm,
   usual: async () => (await import("../test/simulation/storm.ts")).runStorm,
 };
-const kind = ["sharing", "streams"].find((flag) => values[flag]);
+const kind = ["sharing", "streams", "workflows"].find((flag) => values[flag]);
 const runStorm = await storms[kind ?? "usual"]();
 
 const failed = new Set();

@@ -9,6 +9,7 @@ import {
   taskOf,
   tasksOf,
 } from "../../core/protocol/messages.ts";
+import type { BlobClient } from "../link/blob-client.ts";
 import type { RetainedInputs } from "../runs/retained-inputs.ts";
 import type { Cost, Sources } from "../sources/source.ts";
 import { estimateInputs, type InputEstimate } from "./input-estimate.ts";
@@ -20,6 +21,7 @@ export interface BidderOptions
   extends Pick<BidRequest, "engines" | "publishers" | "siteBroker" | "vault"> {
   node: { name: string; readonly info: NodeInfo };
   sources: Sources;
+  blobs: BlobClient;
   policies: readonly BidStrategy[];
   clock: Clock;
   retained?: RetainedInputs;

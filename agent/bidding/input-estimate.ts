@@ -6,6 +6,7 @@ import { type Clock, withDeadline } from "../../core/platform/clock.ts";
 import { type Assignment, partitionIn, tasksOf } from "../../core/protocol/messages.ts";
 import { AddressRefused } from "../egress/address-policy.ts";
 import type { Engines } from "../engines/engine.ts";
+import type { BlobClient } from "../link/blob-client.ts";
 import { type Cost, costOf, type Sources, type Unavailable } from "../sources/source.ts";
 
 /** This plus the probes' timeout stays within the time that a node has to bid. */
@@ -21,6 +22,7 @@ export interface InputEstimate extends Cost {
 export interface EstimateOptions {
   engines: Engines;
   sources: Sources;
+  blobs: BlobClient;
   clock: Clock;
   signal: AbortSignal;
   /** The execution still has everything that it fetched before, so no server is asked. */
@@ -29,7 +31,7 @@ export interface EstimateOptions {
 
 export function estimateInputs(
   assignment: Assignment,
-  { engines, sources, clock, signal, hasFetched }: EstimateOptions,
+  { engines, sources, blobs, clock, signal, hasFetched }: EstimateOptions,
 ): Promise<InputEstimate> {
   const tasks = tasksOf(assignment);
   const partition = partitionIn(assignment);
@@ -41,7 +43,12 @@ export function estimateInputs(
       ask: async () =>
         credentialsOf(spec)
           ? costOf(undefined)
-          : sources[spec.Type]?.estimateCost(spec.Params, { partition, signal }),
+          : sources[spec.Type]?.estimateCost(spec.Params, {
+              execution: assignment.execution,
+              partition,
+              blobs,
+              signal,
+            }),
     }));
     // Local inputs come first, so that a node that lacks a path asks no server.
     inputs.sort((a, b) => Number(a.isRemoteInput) - Number(b.isRemoteInput));

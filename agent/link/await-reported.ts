@@ -17,6 +17,8 @@ export function afterReported(blobs: BlobClient, outbox: Outbox): BlobClient {
   return {
     download: (ref, file, signal) =>
       known(ref, signal).then(() => blobs.download(ref, file, signal)),
+    inputResults: (ref, query, signal) =>
+      known(ref, signal).then(() => blobs.inputResults(ref, query, signal)),
     append: (ref, offset, bytes, signal, place) =>
       known(ref, signal).then(() => blobs.append(ref, offset, bytes, signal, place)),
     endLog: (ref, end, signal) => known(ref, signal).then(() => blobs.endLog(ref, end, signal)),

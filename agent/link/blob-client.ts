@@ -9,6 +9,10 @@ import { sizeOf } from "../../core/platform/files.ts";
 import {
   type Abandonment,
   blobPath,
+  type InputQuery,
+  type InputResultPage,
+  inputResultPath,
+  inputResultsPath,
   type LogEnd,
   type SegmentPlace,
   type SigningRequest,
@@ -43,6 +47,8 @@ export interface BlobFile {
   size: number;
   /** True for a part of a spool, where a smaller part can be sent if this one does not fit. */
   isDivisible?: boolean;
+  /** The run of another job, if the file is its result. */
+  resultOf?: ExecutionRef;
 }
 
 /**
@@ -52,6 +58,12 @@ export interface BlobFile {
 export interface BlobClient {
   /** Downloads the part of the file that is missing. The caller checks the digest. */
   download(execution: ExecutionRef, file: BlobFile, signal: AbortSignal): Promise<void>;
+  /** A page of the results in one of the job's `job` sources. */
+  inputResults(
+    execution: ExecutionRef,
+    query: InputQuery,
+    signal: AbortSignal,
+  ): Promise<InputResultPage>;
   /** Returns the offset at which the orchestrator wants the next bytes. */
   append(
     upload: UploadRef,
@@ -82,7 +94,20 @@ export class HttpsBlobClient implements BlobClient {
   }
 
   download(execution: ExecutionRef, file: BlobFile, signal: AbortSignal): Promise<void> {
-    return this.downloadFrom(blobPath(execution, file.sha256), file, signal);
+    const { resultOf, sha256 } = file;
+    const path = resultOf ? inputResultPath(execution, resultOf) : blobPath(execution, sha256);
+    return this.downloadFrom(path, file, signal);
+  }
+
+  async inputResults(
+    execution: ExecutionRef,
+    query: InputQuery,
+    signal: AbortSignal,
+  ): Promise<InputResultPage> {
+    const call = { method: "GET", path: inputResultsPath(execution, query), signal } as const;
+    const page = await this.#keepTrying(signal, () => this.#https.json<InputResultPage>(call));
+    this.#uplink.meter?.add(JSON.stringify(page).length + REQUEST_BYTES);
+    return page;
   }
 
   downloadFrom(path: string, file: BlobFile, signal: AbortSignal): Promise<void> {

@@ -9,6 +9,7 @@ import { sha256 } from "../../core/platform/ids.ts";
 import { unpackArchive } from "../../core/platform/unpack-archive.ts";
 import type { CachedFile } from "../cache/cached-file.ts";
 import type { FileCache } from "../cache/file-cache.ts";
+import type { BlobFile } from "../link/blob-client.ts";
 import { costOf, type Source, type StagingContext } from "./source.ts";
 
 /** A resumed download may include bytes that a power cut corrupted. */
@@ -48,14 +49,17 @@ export function inlineSource(cache: FileCache): Source<InlineParams> {
   };
 }
 
-function contentOf(params: InlineParams, { execution, blobs, signal }: StagingContext): Content {
+function contentOf(
+  params: InlineParams & Pick<BlobFile, "resultOf">,
+  { execution, blobs, signal }: StagingContext,
+): Content {
   if ("URL" in params) {
     const { mediaType, bytes } = parseDataUrl(params.URL);
     const fill = (path: string): Promise<number> => writeFile(path, bytes).then(() => 0);
     return { mediaType, sha256: sha256(bytes), size: bytes.length, fill };
   }
   if ("File" in params) throw new Error(`the upload ${params.File} was never stored`);
-  const blob = { sha256: params.Blob, size: params.Size };
+  const blob = { sha256: params.Blob, size: params.Size, resultOf: params.resultOf };
   const fill = async (path: string, heldBytes: number): Promise<number> => {
     await blobs.download(execution, { ...blob, path }, signal);
     return Math.max(0, blob.size - heldBytes);
@@ -82,9 +86,10 @@ async function fillVerified(file: CachedFile, content: Content): Promise<number>
   return fetchedBytes;
 }
 
-async function unpack(
+export async function unpack(
   archive: string,
   { workspace, charge, changes, permissions, signal }: StagingContext,
+  what = `An inline input of type ${ARCHIVE_MEDIA_TYPE}`,
 ): Promise<string> {
   const directory = workspace.newDirectory();
   try {
@@ -95,7 +100,7 @@ async function unpack(
     if (error instanceof RunError || error instanceof DunlinError || isDiskFull(error)) throw error;
     throw new RunError(
       "InvalidInput",
-      `An inline input of type ${ARCHIVE_MEDIA_TYPE} is not a tar.gz archive: ${messageOf(error)}`,
+      `${what} is not a tar.gz archive: ${messageOf(error)}`,
       "Pack it with tar -czf, or give it another media type to mount it as a file.",
     );
   }

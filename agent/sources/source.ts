@@ -28,14 +28,14 @@ export interface Unavailable {
 }
 
 export interface EstimateContext {
+  execution: ExecutionRef;
   partition: PartitionInfo;
+  blobs: BlobClient;
   signal: AbortSignal;
 }
 
 export interface StagingContext extends EstimateContext {
-  execution: ExecutionRef;
   workspace: Workspace;
-  blobs: BlobClient;
   /** Each source adds the bytes that it fetched and the bytes that were already local. */
   traffic: InputTraffic;
   /** Each source records here what it could not preserve of a tree. */

@@ -173,8 +173,9 @@ export class DunlinClient {
     return this.#api.json("GET", "/api/v1/job.schema.json");
   }
 
-  plan(job: input.JobSource, uploads?: input.Uploads): Promise<PlanReply> {
-    return this.#sendJob("jobs/plan", job, uploads, NODE_QUERY);
+  /** For a workflow, this plans one step, by default the first. */
+  plan(job: input.JobSource, uploads?: input.Uploads, step?: string): Promise<PlanReply> {
+    return this.#sendJob("jobs/plan", job, uploads, { ...NODE_QUERY, step });
   }
 
   async job(id: string, query: input.JobQuery = {}): Promise<JobReply> {
@@ -541,9 +542,9 @@ export class DunlinClient {
     path: string,
     job: input.JobSource,
     uploads: input.Uploads = new Map(),
-    options: input.SubmitOptions & { graceMs?: number } = {},
+    options: input.SubmitOptions & { graceMs?: number; step?: string } = {},
   ): Promise<T> {
-    const { idempotencyKey, expectedVersion, onSent, graceMs } = options;
+    const { idempotencyKey, expectedVersion, onSent, graceMs, step } = options;
     const form = new FormData();
     const source = typeof job === "string" || job instanceof Uint8Array ? job : JSON.stringify(job);
     form.append("job", new Blob([source as BlobPart]), "job");
@@ -558,7 +559,7 @@ export class DunlinClient {
     return this.#api.json(
       "POST",
       path,
-      { expected_version: expectedVersion?.toString() },
+      { expected_version: expectedVersion?.toString(), step },
       { headers, body, onSent, graceMs, isRepeatable: idempotencyKey !== undefined },
     );
   }

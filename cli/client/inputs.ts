@@ -58,7 +58,7 @@ export interface TaskInput
 }
 
 export interface JobInput
-  extends Loose<Omit<JobSpec, "Name" | "Constraints" | "Labels" | "Meta" | "Tasks">> {
+  extends Loose<Omit<JobSpec, "Name" | "Constraints" | "Labels" | "Meta" | "Tasks" | "Steps">> {
   Name?: string;
   Type: JobSpec["Type"];
   /** Each constraint is an object, or text such as `site=oslo`. */
@@ -68,8 +68,20 @@ export interface JobInput
   Tasks: TaskInput[];
 }
 
+export interface StepInput extends JobInput {
+  Name: string;
+  DependsOn?: string | string[];
+  Matrix?: Record<string, (string | number | boolean)[]>;
+  AllowPartial?: boolean;
+}
+
+export interface WorkflowInput extends Omit<JobInput, "Type" | "Tasks"> {
+  Type: "workflow";
+  Steps: StepInput[];
+}
+
 /** A job, or its JSON or YAML. */
-export type JobSource = JobInput | string | Uint8Array;
+export type JobSource = JobInput | WorkflowInput | string | Uint8Array;
 
 /** The files that a job refers to, keyed by their names in the job. */
 export type Uploads = Iterable<readonly [name: string, bytes: Uint8Array]>;
@@ -88,6 +100,10 @@ export type VersionsQuery = OneJob & { all_job_versions?: boolean };
 /** Times are ISO 8601, or a duration such as `24h` for that long ago. `until` is exclusive. */
 export type ResultsQuery = VersionsQuery & { since?: string; until?: string; node?: string[] };
 export type LogsQuery = OneJob & {
+  /** One step of a workflow. */
+  step?: string;
+  /** For a workflow, only the last steps give their stdout. */
+  final_output?: boolean;
   follow?: boolean;
   tail?: boolean;
   execution_id?: string;

@@ -5,8 +5,9 @@ import { listSome, plural } from "../../core/base/messages.ts";
 import { withoutPlaceholderWarning } from "../../core/jobfile/placeholder-warning.ts";
 import { hasEnded, shortId, statusLine } from "../../core/model/job.ts";
 import { runTraitsOf } from "../../core/model/job-kinds.ts";
-import { goesOnUntilStopped, onlyNodeOf } from "../../core/model/job-spec.ts";
+import { allTasksOf, goesOnUntilStopped, onlyNodeOf } from "../../core/model/job-spec.ts";
 import { explainsDelay } from "../../core/model/status-messages.ts";
+import { nameOfRun } from "../../core/model/workflow.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
 import type { DunlinClient } from "../client/client.ts";
 import type { OneJob } from "../client/inputs.ts";
@@ -70,7 +71,7 @@ export async function followSubmission(
   const { State } = ended.Job;
   if (
     State.StateType === "Completed" &&
-    Job.Tasks.some(
+    allTasksOf(Job).some(
       ({ ResultPaths, Publisher }) => ResultPaths.length > 0 && Publisher.Type !== "noop",
     )
   ) {
@@ -89,7 +90,8 @@ export async function followJob(
   void explainDelays(client, JobID, version, printing.signal).catch(() => {});
   let reply: JobReply;
   try {
-    if (showsLog) await printLog(client.logs(JobID, { ...version, follow: true }));
+    if (showsLog)
+      await printLog(client.logs(JobID, { ...version, follow: true, final_output: true }));
     reply = await client.waitForEnd(JobID, version);
   } finally {
     printing.abort();
@@ -99,6 +101,7 @@ export async function followJob(
     const groups = await client.outcomeSummary(JobID, version);
     if (groups.some(({ State }) => State !== "Completed")) printStderr(...summaryLines(groups));
   }
+  await printIncompleteSteps(client, reply.Job);
   const warnings = reply.Executions?.Items.flatMap(({ FileWarnings }) => FileWarnings ?? []) ?? [];
   printWarnings([...new Set(warnings)].slice(0, WARNINGS_SHOWN_MAX));
   if (reply.Job.State.StateType === "Completed") {
@@ -116,6 +119,18 @@ export async function followJob(
   const exitCode = failed?.RunOutput?.ExitCode ?? 1;
   process.exitCode = exitCode >= 1 && exitCode <= 255 ? exitCode : 1;
   return reply;
+}
+
+/** A later step may have made do without some nodes or steps, which its output does not show. */
+async function printIncompleteSteps(client: DunlinClient, job: JobReply["Job"]): Promise<void> {
+  for (const { Step: step, Values: values, State, Message, JobID } of job.StepRuns ?? []) {
+    const spec = job.Steps?.find(({ Name }) => Name === step);
+    const isOps = JobID && spec && runTraitsOf(spec).skipsNodes;
+    const groups = isOps ? await client.outcomeSummary(JobID) : [];
+    if ([{ State }, ...groups].every((each) => each.State === "Completed")) continue;
+    const status = sentence(statusLine(State, Message));
+    printStderr(`Step ${nameOfRun({ step, values })}: ${status}`, ...summaryLines(groups));
+  }
 }
 
 function printWhyNotCompleted({
@@ -150,6 +165,9 @@ export async function explainDelays(
     await sleep(systemClock, EXPLAIN_AFTER_MS * Math.min(2 ** round, 8), signal);
     const { Job } = await client.job(id, version);
     const { State, Count } = Job;
+    const queued = Job.StepRuns?.find(
+      (run) => run.State === "Queued" && explainsDelay(run.Message),
+    );
     const { skipsNodes, isPartitioned } = runTraitsOf(Job);
     if (hasEnded(State.StateType)) return;
     if (skipsNodes && State.StateType !== "Queued") {
@@ -165,9 +183,9 @@ export async function explainDelays(
     const runs = isSingle
       ? (await client.job(id, { ...version, include: ["executions"] })).Executions
       : undefined;
-    const message = runs?.Items.at(-1)?.ComputeState.Message ?? State.Message;
+    const message = queued?.Message ?? runs?.Items.at(-1)?.ComputeState.Message ?? State.Message;
     if (message !== lastPrinted && explainsDelay(message) && !signal.aborted)
-      printStderr(`${shortId(id)} ${sentence(message)}`);
+      printStderr(`${queued ? `Step ${queued.Step}:` : shortId(id)} ${sentence(message)}`);
     lastPrinted = message;
   }
 }

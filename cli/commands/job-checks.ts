@@ -98,9 +98,12 @@ export function showSchema(flags: OutputFlags): void {
 
 export async function planJob(path: string, flags: ClientFlags & TemplateFlags): Promise<void> {
   const jobs = await readJobFile(path, flags);
-  for (const { text, uploads } of jobs) {
-    const plan = await clientFor(flags).plan(text, uploads);
-    if (flags.output !== "table") printData(flags, plan, { isStream: jobs.length > 1 });
+  const parts = jobs.flatMap((job) =>
+    (job.spec.Steps ?? [undefined]).map((step) => ({ ...job, step })),
+  );
+  for (const { text, uploads, step } of parts) {
+    const plan = await clientFor(flags).plan(text, uploads, step?.Name);
+    if (flags.output !== "table") printData(flags, plan, { isStream: parts.length > 1 });
     else printPlan({ ...plan, Warnings: withoutPlaceholderWarning(plan.Warnings) });
   }
 }

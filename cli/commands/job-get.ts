@@ -7,7 +7,7 @@ import { formatBytes } from "../../core/base/units.ts";
 import { memberNameAt } from "../../core/model/gang.ts";
 import { hasEnded, shortId, statusLine } from "../../core/model/job.ts";
 import { runKindOf, runTraitsOf } from "../../core/model/job-kinds.ts";
-import { isPerNode } from "../../core/model/job-spec.ts";
+import { allTasksOf, isPerNode } from "../../core/model/job-spec.ts";
 import type { UrlParams } from "../../core/model/task/storage.ts";
 import { deletesInputs } from "../../core/model/task/task.ts";
 import { forEachConcurrently } from "../../core/platform/promises.ts";
@@ -71,7 +71,7 @@ export async function getResults(
         }
         progress.finishPart();
       } catch (error) {
-        const message = `Can't get ${isGang || byRun ? name : result.NodeID}'s result. ${messageOf(error)}`;
+        const message = `Can't get ${isGang || byRun || Job.Steps ? name : result.NodeID}'s result. ${messageOf(error)}`;
         failures.push(new DunlinError("BadRequest", message, hintOf(error)));
       }
     },
@@ -129,7 +129,8 @@ function runName(job: JobView, result: ResultView): string {
   return `${slotName(job, result) || result.NodeID}/${time}-${shortId(result.ExecutionID)}`;
 }
 
-function slotName(job: JobView, { PartitionIndex, NodeID }: ResultView): string {
+function slotName(job: JobView, { PartitionIndex, NodeID, Directory }: ResultView): string {
+  if (Directory) return Directory;
   const member = memberNameAt(job, PartitionIndex);
   if (member) return member;
   if (isPerNode(job)) return NodeID;
@@ -159,12 +160,13 @@ function noResults(job: JobView, flags: ResultFlags): DunlinError {
   return new DunlinError("NotFound", `${id} has no results${scope}`, hint);
 }
 
-function whyNoResults({ ID, State, Tasks, Trigger }: JobView): string {
+function whyNoResults(job: JobView): string {
+  const { ID, State, Trigger } = job;
   if (Trigger)
     return `See its runs with \`dunlin job trigger ${shortId(ID)}\`. A daemon's runs store one only with ResultPaths or a publisher such as s3.`;
   return !hasEnded(State.StateType)
     ? `It is ${State.StateType.toLowerCase()}. Wait for it with \`dunlin job logs -f ${shortId(ID)}\`.`
     : State.StateType === "Completed"
-      ? `Its publisher is ${Tasks[0].Publisher.Type}. Its output is in \`dunlin job logs\`.`
+      ? `Its publisher is ${allTasksOf(job)[0]?.Publisher.Type}. Its output is in \`dunlin job logs\`.`
       : sentence(statusLine(State.StateType, State.Message));
 }

@@ -1,6 +1,11 @@
 import { executionMessage } from "../../core/api/execution-message.ts";
 import { describeGang, membersOf } from "../../core/api/gang-members.ts";
-import type { EventView, ExecutionView, JobView } from "../../core/api/replies/index.ts";
+import type {
+  EventView,
+  ExecutionView,
+  JobView,
+  StepRunView,
+} from "../../core/api/replies/index.ts";
 import { describeTaskEnds } from "../../core/api/task-ends.ts";
 import { groupBy } from "../../core/base/group-by.ts";
 import { plural } from "../../core/base/messages.ts";
@@ -12,6 +17,7 @@ import { isPerNode } from "../../core/model/job-spec.ts";
 import { DEFAULT_QUEUE } from "../../core/model/queue.ts";
 import { formatConstraint } from "../../core/model/selectors.ts";
 import { hasLifecycleTasks, stagesOf } from "../../core/model/task/lifecycle.ts";
+import { nameOfRun } from "../../core/model/workflow.ts";
 import type { JobsQuery } from "../client/inputs.ts";
 import { type ResultFlags, resultsQueryOf } from "../results/selection.ts";
 import type { ClientFlags, ListFlags } from "../settings/options.ts";
@@ -69,6 +75,7 @@ export async function describeJob(id: string, flags: ClientFlags): Promise<void>
       ? gangSections(reply.Job, executions)
       : section(title, rows)),
     ...section("Tasks", taskRows(reply.Job, shown)),
+    ...section("Steps", stepRows(reply.Job)),
     ...section("Images", imageRows(shown)),
     ...section("Ports", shown.flatMap(endpointRows)),
     ...section("Egress", shown.flatMap(egressRows)),
@@ -108,6 +115,7 @@ export async function listResults(id: string, flags: ClientFlags & ResultFlags):
     >;
     return {
       EXECUTION: shortId(result.ExecutionID),
+      DIRECTORY: result.Directory,
       ...slotCells(Job, result.PartitionIndex),
       NODE: result.NodeID,
       TIME: Job.Trigger && result.Time,
@@ -129,7 +137,13 @@ export async function showNodes(id: string, flags: ClientFlags): Promise<void> {
 
 export async function showLogs(
   id: string,
-  flags: ClientFlags & { follow?: boolean; execution?: string; task?: string; tail?: boolean },
+  flags: ClientFlags & {
+    follow?: boolean;
+    execution?: string;
+    step?: string;
+    task?: string;
+    tail?: boolean;
+  },
 ): Promise<void> {
   const client = clientFor(flags);
   const printing = new AbortController();
@@ -140,6 +154,7 @@ export async function showLogs(
       tail: flags.tail,
       execution_id: flags.execution,
       task: flags.task,
+      step: flags.step,
     }),
   ).finally(() => printing.abort());
   const { ID, State } = (await client.job(id)).Job;
@@ -162,7 +177,7 @@ function ownName({ ID, Name }: JobView): string | undefined {
 
 function summaryOf(job: JobView): Line[] {
   const { StateType, Message, Details } = job.State;
-  const [{ Engine, Resources }] = job.Tasks;
+  const [task] = job.Steps ? [] : job.Tasks;
   return fieldTable([
     ["ID", job.ID],
     ["Name", ownName(job)],
@@ -174,7 +189,7 @@ function summaryOf(job: JobView): Line[] {
     ...(job.Warnings ?? []).map((warning): [string, string] => ["Warning", warning]),
     [
       "Type",
-      `${job.Type}${isPerNode(job) || runKindOf(job) === "gang" ? "" : `, count ${job.Count}`}, priority ${job.Priority}`,
+      `${job.Type}${isPerNode(job) || job.Gang || job.Steps ? "" : `, count ${job.Count}`}, priority ${job.Priority}`,
     ],
     ["Queue", job.Queue],
     ["Pool", job.Pool],
@@ -185,7 +200,7 @@ function summaryOf(job: JobView): Line[] {
       ? ["Gang", describeGang(job.Gang, job.Count)]
       : [
           hasLifecycleTasks(job) ? "Main task" : "Task",
-          `${Engine.Type}, ${formatLabels(Resources)}`,
+          task && `${task.Engine.Type}, ${formatLabels(task.Resources)}`,
         ],
     [
       "Trigger",
@@ -260,6 +275,18 @@ function taskRows(job: JobView, executions: ExecutionView[]): Row[] {
       RESOURCES: formatLabels(Resources),
       ENDED: describeTaskEnds(Name, executions),
     }));
+}
+
+/** A workflow with a trigger has no runs of its own, so it shows only its steps. */
+function stepRows({ Steps = [], StepRuns }: JobView): Row[] {
+  const runs: Partial<StepRunView>[] = StepRuns ?? Steps.map(({ Name }) => ({ Step: Name }));
+  return runs.map(({ Step: step = "", Values: values, State, JobID, Message }) => ({
+    STEP: nameOfRun({ step, values }),
+    "DEPENDS ON": Steps.find(({ Name }) => Name === step)?.DependsOn?.join(", ") ?? "-",
+    STATE: State,
+    JOB: State && shortId(JobID ?? "-"),
+    MESSAGE: Message === State ? "" : Message,
+  }));
 }
 
 function endpointRows({ NodeID, Endpoints = [] }: ExecutionView): Row[] {

@@ -3,7 +3,12 @@ import { basename, resolve } from "node:path";
 import { DunlinError, invalid } from "../../core/base/errors.ts";
 import { intendedWord, plural } from "../../core/base/messages.ts";
 import { TreeChanges } from "../../core/base/tree-changes.ts";
-import { type QuickRun, quickJob } from "../../core/jobfile/quick-job.ts";
+import {
+  type Program,
+  type QuickRun,
+  quickJob,
+  quickWorkflow,
+} from "../../core/jobfile/quick-job.ts";
 import { ARCHIVE_MEDIA_TYPE } from "../../core/model/task/data-url.ts";
 import { scriptEngineOf } from "../../core/model/task/engines/script.ts";
 import {
@@ -31,32 +36,30 @@ type RunFlags = SubmitFlags &
     stdin?: boolean;
     publisher?: string;
     dryRun?: boolean;
+    allowPartial?: boolean;
   } & Record<
-    "upload" | "input" | "result" | "selector" | "label" | "domain" | "port" | "device" | "node",
+    | "upload"
+    | "input"
+    | "result"
+    | "selector"
+    | "label"
+    | "domain"
+    | "port"
+    | "device"
+    | "node"
+    | "then",
     string[]
   >;
 
 export async function runModule(module: string, args: string[], flags: RunFlags): Promise<void> {
-  if (/\.(ya?ml|json)$/i.test(module))
-    throw invalid(
-      `${module} looks like a job file`,
-      `Submit it with \`dunlin job run ${module}\`.`,
-    );
+  if (flags.allowPartial && flags.then.length === 0)
+    throw invalid("--allow-partial goes with --then", "Leave it out.");
   const uploads = new Map<string, Uint8Array>();
-  const name = READY_MADE_MODULES.includes(module) ? READY_MADE_PREFIX + module : module;
-  const isReadyMade = name.startsWith(READY_MADE_PREFIX);
-  // An image's name never starts like a path.
-  const isImage =
-    !isReadyMade &&
-    !/\.wasm$|^[-./~]|\\/i.test(module) &&
-    !scriptEngineOf(module) &&
-    !(await stat(module).catch(() => undefined))?.isFile();
-  if (!isReadyMade && !isImage) {
-    const hint = `Give the path of a script or a .wasm file, or one of ${READY_MADE_MODULES.join(", ")}.`;
-    uploads.set("module", await bundled(module, await readUserFile(module, hint)));
-  }
-  const meant = isImage && intendedWord(module, READY_MADE_MODULES);
-  if (meant) printStderr(`Taking ${module} for a container image. Did you mean ${meant}?`);
+  const program = await readProgram(module, "module", uploads);
+  const later: Program[] = [];
+  for (const [index, path] of flags.then.entries())
+    later.push(await readProgram(path, `then-${index}`, uploads));
+  const isReadyMade = program.module.startsWith(READY_MADE_PREFIX);
   const inputs = flags.input.map(inputFor);
   const readsNode = inputs.some(({ Source }) => Source.Type === "localDirectory");
   const isOnAnyOne = !flags.all && !flags.count && flags.node.length === 0;
@@ -77,9 +80,7 @@ export async function runModule(module: string, args: string[], flags: RunFlags)
     ...flags,
     stdin: undefined,
     nodes: flags.node,
-    module: isReadyMade || isImage ? name : "module",
-    fileName: basename(module),
-    isImage,
+    ...program,
     domains: flags.domain,
     ports: flags.port,
     devices: flags.device,
@@ -100,7 +101,8 @@ export async function runModule(module: string, args: string[], flags: RunFlags)
   const stdin = isStdinTaken ? undefined : await readPipedInput(flags.stdin);
   // An empty input is the same as none, which an older agent can run too.
   if (stdin?.length) uploads.set("stdin", stdin);
-  const job = quickJob({ ...run, stdin: stdin?.length ? "stdin" : undefined });
+  const first = { ...run, stdin: stdin?.length ? "stdin" : undefined };
+  const job = later.length > 0 ? quickWorkflow(first, later, flags.allowPartial) : quickJob(first);
   const client = clientFor(flags);
   if (flags.dryRun) {
     const plan = await client.plan(JSON.stringify(job), uploads);
@@ -108,6 +110,38 @@ export async function runModule(module: string, args: string[], flags: RunFlags)
     else printData(flags, plan);
   } else
     await followSubmission(client, await submitJob(client, JSON.stringify(job), uploads), flags);
+}
+
+/** Adds the program's file to `uploads`, unless it is an image or a ready-made module. */
+async function readProgram(
+  module: string,
+  uploadName: string,
+  uploads: Map<string, Uint8Array>,
+): Promise<Program> {
+  if (/\.(ya?ml|json)$/i.test(module))
+    throw invalid(
+      `${module} looks like a job file`,
+      `Submit it with \`dunlin job run ${module}\`.`,
+    );
+  const name = READY_MADE_MODULES.includes(module) ? READY_MADE_PREFIX + module : module;
+  const isReadyMade = name.startsWith(READY_MADE_PREFIX);
+  // An image's name never starts like a path.
+  const isImage =
+    !isReadyMade &&
+    !/\.wasm$|^[-./~]|\\/i.test(module) &&
+    !scriptEngineOf(module) &&
+    !(await stat(module).catch(() => undefined))?.isFile();
+  if (!isReadyMade && !isImage) {
+    const hint = `Give the path of a script or a .wasm file, or one of ${READY_MADE_MODULES.join(", ")}.`;
+    uploads.set(uploadName, await bundled(module, await readUserFile(module, hint)));
+  }
+  const meant = isImage && intendedWord(module, READY_MADE_MODULES);
+  if (meant) printStderr(`Taking ${module} for a container image. Did you mean ${meant}?`);
+  return {
+    module: isReadyMade || isImage ? name : uploadName,
+    fileName: basename(module),
+    isImage,
+  };
 }
 
 export async function runJobFile(path: string, flags: SubmitFlags & TemplateFlags): Promise<void> {

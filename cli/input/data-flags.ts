@@ -7,7 +7,7 @@ import type { InputSource, Spec } from "../../core/model/task/task.ts";
 
 export function inputFor(flag: string): InputSource {
   const [, address, scheme, Target = "/inputs", mode] =
-    /^((https?|s3|ipfs):\/\/.*?)(?::(\/(?!\/)[^:]*))?(?::(r[ow]))?$/.exec(flag) ?? [];
+    /^((https?|s3|ipfs|job):\/\/.*?)(?::(\/(?!\/)[^:]*))?(?::(r[ow]))?$/.exec(flag) ?? [];
   if (address === undefined) return nodeInput(flag);
   if (mode === "rw" || /\/:[^/]*$/.test(address)) {
     throw invalid(
@@ -16,6 +16,8 @@ export function inputFor(flag: string): InputSource {
     );
   }
   if (scheme === "s3") return { Source: { Type: "s3", Params: parseS3Address(address) }, Target };
+  if (scheme === "job")
+    return { Source: { Type: "job", Params: { Job: address.slice("job://".length) } }, Target };
   if (scheme === "ipfs") return { Source: { Type: "ipfs", Params: { CID: address } }, Target };
   return { Source: { Type: "urlDownload", Params: { URL: address } }, Target };
 }

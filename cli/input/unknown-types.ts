@@ -12,9 +12,16 @@ type Kind = keyof typeof KNOWN_TYPES;
  * The schemas accept them, because a newer agent may have them.
  */
 export function unknownTypesIn(
-  { Tasks }: JobSpec,
+  { Tasks, Steps }: JobSpec,
   offered?: Record<Kind, readonly string[]>,
 ): Problem[] {
+  if (Steps)
+    return Steps.flatMap((step, index) =>
+      unknownTypesIn(step, offered).map(({ path = [], ...problem }) => ({
+        ...problem,
+        path: ["Steps", index, ...path],
+      })),
+    );
   return Tasks.flatMap((task, index) => {
     const check = (kind: Kind, { Type }: Spec, field: Path): Problem[] => {
       const known = [...new Set([...KNOWN_TYPES[kind], ...(offered?.[kind] ?? [])])];

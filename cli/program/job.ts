@@ -95,7 +95,10 @@ function addBasics(job: Command): void {
   );
 
   jobCommand(job, "rerun <job>", "Run a job again, as its next version", [
-    new Option("--failed", "only on the nodes where an ops job did not complete"),
+    new Option(
+      "--failed",
+      "only the nodes of an ops job, or the steps of a workflow, that did not complete",
+    ),
     versionOption(),
     new Option("-d, --detach", "print the job's ID, and don't wait"),
   ]).action(async (id, flags) => (await runActions()).rerunJob(id, flags));
@@ -105,6 +108,7 @@ function addBasics(job: Command): void {
     new Option("-f, --follow", "keep printing until the job ends"),
     new Option("--execution <id>", "of this execution only"),
     new Option("--task <name>", "of this task, rather than the main one"),
+    new Option("--step <name>", "of this step of a workflow only"),
     new Option("--tail", "skip what is already there"),
     ...withoutOutput(jobOptions()),
   ]).action(async (id, flags) => (await jobActions()).showLogs(id, flags));

@@ -9,6 +9,12 @@ export function addRun(program: Command): void {
     [
       new Option("-a, --all", "run on every matching node").conflicts("count"),
       repeatable(new Option("--node <name>", "run on this node").conflicts(["all", "count"])),
+      repeatable(
+        new Option("--then <program>", "then run this once, with the results at /in").conflicts(
+          "service",
+        ),
+      ),
+      new Option("--allow-partial", "with --then, go on even if some runs fail"),
       new Option("--stdin", "send standard input, however long it takes to arrive"),
       new Option("--no-stdin", "leave standard input unread, as a `while read` loop needs"),
       repeatable(
@@ -20,7 +26,7 @@ export function addRun(program: Command): void {
       repeatable(
         new Option(
           "-i, --input <source:target[:rw]>",
-          "mount a path that is on the node, or an https://, s3:// or ipfs:// address",
+          "mount a path that is on the node, an https://, s3:// or ipfs:// address, or the results of job://NAME",
         ),
       ),
       repeatable(new Option("-r, --result <path>", "keep what the task writes to this directory")),

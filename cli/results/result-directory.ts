@@ -1,8 +1,9 @@
 import { existsSync } from "node:fs";
 import { mkdir, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
-import { basename, dirname, join } from "node:path";
+import { dirname, join } from "node:path";
 import { DunlinError, messageOf } from "../../core/base/errors.ts";
 import { syncPath, unlessMissing } from "../../core/platform/files.ts";
+import { sha256 } from "../../core/platform/ids.ts";
 import { treeEntries } from "../../core/platform/tree-entries.ts";
 
 /** This file names the job until all results are saved, so that a second try can resume. */
@@ -51,7 +52,7 @@ export class ResultDirectory {
   async save(name: string, fill: (directory: string) => Promise<void>): Promise<void> {
     if (this.has(name)) return;
     const target = join(this.#path, name);
-    const partial = join(this.#path, `.partial-${basename(name)}`);
+    const partial = join(this.#path, `.partial-${sha256(name).slice(0, 16)}`);
     const discard = (): Promise<void> => rm(partial, { recursive: true, force: true });
     await discard();
     try {

@@ -87,18 +87,19 @@ export async function openLocalRunner(
   cleanup.add({ close: () => workspace.release() });
   const local = localSource(await PathPolicy.create(flags.allowPath, flags.dataDir));
   const sources: Sources = { inline: inlineSource(cache), local, localDirectory: local };
-  const partition = { index: 0, count: 1 };
-  await checkSources(task, sources, { partition, signal });
-
-  const execution = { jobId: LOCAL_NAME, jobVersion: 1, executionId: LOCAL_NAME };
-  const staging = await stageTasks([task], sources, Number.POSITIVE_INFINITY, {
-    execution,
-    partition,
-    workspace,
+  const context = {
+    execution: { jobId: LOCAL_NAME, jobVersion: 1, executionId: LOCAL_NAME },
+    partition: { index: 0, count: 1 },
     // An inline source only downloads.
     blobs: blobs as Pick<BlobClient, "download"> as BlobClient,
-    traffic: { fetchedBytes: 0, localBytes: 0, stagingMs: 0 },
     signal,
+  };
+  await checkSources(task, sources, context);
+
+  const staging = await stageTasks([task], sources, Number.POSITIVE_INFINITY, {
+    ...context,
+    workspace,
+    traffic: { fetchedBytes: 0, localBytes: 0, stagingMs: 0 },
     onRetry() {},
   });
   const notify = (message: string): void => printWarnings([message]);
@@ -117,7 +118,10 @@ export async function openLocalRunner(
       executionId: LOCAL_NAME,
       number: 1,
       task,
-      env: environmentOf({ execution, spec, taskName: task.Name, partition: 0 }, node),
+      env: environmentOf(
+        { execution: context.execution, spec, taskName: task.Name, partition: 0 },
+        node,
+      ),
       workspace,
       gate: new Gate(task.Network, addresses, notify, undefined, outbound),
       wallMs,

@@ -53,7 +53,7 @@ export interface QuickRun {
 }
 
 /** The job document that a quick run stands for. It is validated like any other. */
-export function quickJob(run: QuickRun): unknown {
+export function quickJob(run: QuickRun): Record<string, unknown> {
   const Engine = engineOf(run);
   checkOptions(run, Engine);
   const Nodes = run.nodes?.length ? run.nodes : undefined;
@@ -90,6 +90,44 @@ export function quickJob(run: QuickRun): unknown {
       },
     ],
   };
+}
+
+export type Program = Pick<QuickRun, "module" | "fileName" | "isImage">;
+
+/** A workflow in which each further program runs once, with the results of the one before at `/in`. */
+export function quickWorkflow(
+  first: QuickRun,
+  later: Program[],
+  isPartialAllowed?: boolean,
+): unknown {
+  const { env, outputs, cpu, memory, disk, timeout, queueTimeout, publisher } = first;
+  const shared = {
+    env,
+    outputs,
+    cpu,
+    memory,
+    disk,
+    timeout,
+    queueTimeout,
+    args: [],
+    selectors: [],
+  };
+  const names: string[] = [];
+  const Steps = [first, ...later].map((program, index) => {
+    const stem = /[A-Za-z0-9][\w-]{0,50}/.exec(program.fileName ?? "")?.[0] ?? "step";
+    names.push(names.includes(stem) ? `${stem}-${index + 1}` : stem);
+    const inputs = [{ Source: { Type: "job", Params: { Job: names[index - 1] } }, Target: "/in" }];
+    const run = index === 0 ? first : { ...program, ...shared, inputs };
+    const job = quickJob({ ...run, publisher: index === later.length ? publisher : undefined });
+    return {
+      ...job,
+      Name: names[index],
+      JobSet: undefined,
+      AllowPartial: index > 0 && isPartialAllowed,
+    };
+  });
+  const { Name, Namespace, Priority, Queue, Pool, JobSet, Labels } = quickJob(first);
+  return { Name, Namespace, Type: "workflow", Priority, Queue, Pool, JobSet, Labels, Steps };
 }
 
 /** Refuses options that would otherwise be ignored. */

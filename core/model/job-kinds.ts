@@ -1,7 +1,7 @@
 // A job's kind follows from its Type, Gang and Trigger. This table holds what all layers need to
 // know about each kind. What the scheduler does for it is in orchestrator/scheduler/kinds/.
 
-export type JobType = "batch" | "ops" | "service" | "daemon";
+export type JobType = "batch" | "ops" | "service" | "daemon" | "workflow";
 export type JobKind = JobType | "gang" | "cron";
 
 export interface KindTraits {
@@ -30,6 +30,7 @@ const TRAITS: Record<JobKind, KindTraits> = {
   daemon: { isLongRunning: true, isPerNode: true, firesOnNodes: true },
   gang: { isPartitioned: true, isAllOrNothing: true },
   cron: { hasChildren: true },
+  workflow: { hasChildren: true },
 };
 
 interface KindFields {

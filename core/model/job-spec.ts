@@ -6,7 +6,13 @@ import type { Toleration } from "./taints.ts";
 import type { Spec, Task } from "./task/task.ts";
 import { isStream, type TriggerSpec } from "./trigger.ts";
 
-export const JOB_TYPES = ["batch", "ops", "service", "daemon"] as const satisfies JobType[];
+export const JOB_TYPES = [
+  "batch",
+  "ops",
+  "service",
+  "daemon",
+  "workflow",
+] as const satisfies JobType[];
 
 /** What a user asks for, with every default filled in. Field names are Bacalhau's. */
 export interface JobSpec {
@@ -38,7 +44,31 @@ export interface JobSpec {
   Notifications?: NotificationRule[];
   TTLAfterFinished?: string;
   /** The main task and then those with a `Lifecycle`, or the roles of a gang. */
+  /** Empty for a workflow, which never has an execution. */
   Tasks: [Task, ...Task[]];
+  Steps?: StepSpec[];
+}
+
+/** A step of a workflow is a batch or ops job. */
+export interface StepSpec extends JobSpec {
+  Name: string;
+  /** The steps that must end first, with those that its sources name. */
+  DependsOn?: string[];
+  /** The values of variables. The step runs once for each combination. */
+  Matrix?: Record<string, string[]>;
+  /** The step runs even if one that it depends on has not completed. */
+  AllowPartial?: true;
+}
+
+/** The job's tasks or, for a workflow, those of all its steps. */
+export function allTasksOf({ Tasks, Steps }: Pick<JobSpec, "Tasks" | "Steps">): Task[] {
+  return Steps?.flatMap((step) => step.Tasks) ?? Tasks;
+}
+
+/** A copy of the job with each task changed, including those of its steps. */
+export function withTasks<Spec extends JobSpec>(spec: Spec, change: (task: Task) => Task): Spec {
+  const Steps = spec.Steps?.map((step) => withTasks(step, change));
+  return { ...spec, Tasks: spec.Tasks.map(change), ...(Steps && { Steps }) };
 }
 
 export const NOTIFICATION_TYPES = [

@@ -4,6 +4,7 @@ import type { JobSpec } from "./job-spec.ts";
 import type { Reservation } from "./resources.ts";
 import type { ResolvedTag } from "./task/image.ts";
 import type { TriggerStats } from "./trigger.ts";
+import { type JobVersionRef, partsOfRuns, type ResultPart, type StepRun } from "./workflow.ts";
 
 export interface CronState {
   lastSlotMs: number;
@@ -56,6 +57,12 @@ export interface Job {
   homes?: Record<number, { nodeId: string; sinceSequence: number }>;
   /** For a job that the orchestrator fires. */
   cron?: CronState;
+  /** For a workflow, in the order of their dependencies. */
+  stepRuns?: StepRun[];
+  /** For an ops job that runs again only where it failed, the versions that have the other results. */
+  continues?: JobVersionRef[];
+  /** Where the results of its `job` sources are, by `inputKeyOf`. */
+  inputs?: Record<string, ResultPart[]>;
   /** The ID of the parent job that submitted this one. */
   firedBy?: string;
   /** Set if this version restores an earlier one. */
@@ -81,6 +88,12 @@ export interface Job {
 
 export function hasEnded(state: JobState): boolean {
   return state === "Completed" || state === "Failed" || state === "Stopped";
+}
+
+/** The versions that hold the results of this one, or of one of its steps. */
+export function resultPartsOf(job: Job, step?: string): ResultPart[] {
+  if (job.stepRuns) return partsOfRuns(job.stepRuns, step);
+  return [...(job.continues ?? []), { jobId: job.id, version: job.version }];
 }
 
 /** The start of each child job's name. The index of names therefore finds a job's children. */

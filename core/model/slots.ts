@@ -1,5 +1,6 @@
 import { groupBy } from "../base/group-by.ts";
 import type { Execution } from "./execution.ts";
+import { memberNameAt } from "./gang.ts";
 import { traitsOf } from "./job-kinds.ts";
 import type { JobSpec } from "./job-spec.ts";
 import { isPerNode } from "./job-spec.ts";
@@ -14,6 +15,11 @@ export interface PartitionInfo {
 export function slotOf(spec: JobSpec, { partition, nodeId, firedBy }: Execution): string | number {
   if (firedBy) return `${nodeId}/fired`;
   return isPerNode(spec) ? nodeId : partition;
+}
+
+/** The slot as a directory's name: a node, a gang's member or a partition's index. */
+export function slotNameOf(spec: JobSpec, { partition, nodeId }: Execution): string {
+  return memberNameAt(spec, partition) ?? (isPerNode(spec) ? nodeId : String(partition));
 }
 
 /** For each slot in order, the run that counts: the one with its result, or else the latest. */

@@ -1,6 +1,6 @@
 import { DunlinError } from "../base/errors.ts";
 import { formatBytes, MiB } from "../base/units.ts";
-import type { JobSpec } from "./job-spec.ts";
+import { allTasksOf, type JobSpec } from "./job-spec.ts";
 import { descriptorOf, modulesOf } from "./task/engines/engines.ts";
 import { isInline, type Spec, sourcesOf, type Task } from "./task/task.ts";
 
@@ -17,7 +17,7 @@ export const READY_MADE_MODULES = ["grep", "tail", "copy"];
  */
 export function withUploadedModules(spec: JobSpec): JobSpec {
   const copy = structuredClone(spec);
-  for (const task of copy.Tasks) {
+  for (const task of allTasksOf(copy)) {
     descriptorOf(task.Engine).replaceModules?.(task.Engine.Params, (module) => {
       if (typeof module !== "string" || isMounted(task, module)) return module;
       const Alias = module.replace(/^.*[\\/]|\.wasm$/g, "");
@@ -29,12 +29,12 @@ export function withUploadedModules(spec: JobSpec): JobSpec {
 
 /** The names of the files that must be sent along with a job. */
 export function uploadsNamedBy(spec: JobSpec): string[] {
-  return uploadsAmong(withUploadedModules(spec).Tasks.flatMap(sourcesOf));
+  return uploadsAmong(allTasksOf(withUploadedModules(spec)).flatMap(sourcesOf));
 }
 
 /** The uploads that hold only the tasks' code. One that is an input too must arrive unchanged. */
 export function programsOf(spec: JobSpec): string[] {
-  const { Tasks } = withUploadedModules(spec);
+  const Tasks = allTasksOf(withUploadedModules(spec));
   const programs = Tasks.flatMap(({ Engine }) => modulesOf(Engine)).flatMap((module) =>
     typeof module === "string" ? [] : module.Source,
   );
@@ -56,8 +56,9 @@ function isMounted({ InputSources }: Task, path: string): boolean {
 }
 
 /** The digests of the files that the orchestrator holds for a job. */
-export function blobsNamedBy({ Tasks }: JobSpec): string[] {
-  return Tasks.flatMap(sourcesOf)
+export function blobsNamedBy(spec: JobSpec): string[] {
+  return allTasksOf(spec)
+    .flatMap(sourcesOf)
     .filter(isInline)
     .flatMap(({ Params }) => ("Blob" in Params ? [Params.Blob] : []));
 }

@@ -1,6 +1,7 @@
 /** The routes over which bulk data moves, on the orchestrator's HTTPS port for agents. */
 
 import type { ExecutionRef, RunOutput } from "../model/execution.ts";
+import type { Spec } from "../model/task/task.ts";
 
 /** A run's log or result archive. It grows by appends, and becomes a blob when committed. */
 export interface UploadRef extends ExecutionRef {
@@ -59,6 +60,39 @@ function executionPath({ jobId, jobVersion, executionId }: ExecutionRef): string
 
 export function blobPath(execution: ExecutionRef, digest: string): string {
   return `${executionPath(execution)}/blobs/${digest}`;
+}
+
+export function inputResultsPath(execution: ExecutionRef, { input, cursor }: InputQuery): string {
+  return `${executionPath(execution)}/input-results?${new URLSearchParams({ input, cursor })}`;
+}
+
+/** The blob of a result that the execution's job reads. */
+export function inputResultPath(execution: ExecutionRef, result: ExecutionRef): string {
+  return `${executionPath(execution)}/input-results/${result.jobId}/${result.jobVersion}/${result.executionId}`;
+}
+
+export interface InputQuery {
+  /** The `inputKeyOf` a `job` source. */
+  input: string;
+  cursor: string;
+}
+
+/** One run's result in a `job` source. */
+export interface InputResult {
+  /** Its directory within the input. */
+  name: string;
+  /** Where it is, unless the orchestrator has it. */
+  source?: Spec;
+  /** The result's archive or, with `output`, the run's log. */
+  blob?: { sha256: string; size: number; resultOf: ExecutionRef };
+  /** Present if the result is only what the task printed. */
+  output?: RunOutput;
+}
+
+export interface InputResultPage {
+  results: InputResult[];
+  /** The cursor of the next page. */
+  next?: string;
 }
 
 export function secretsPath(execution: ExecutionRef): string {

@@ -1,6 +1,7 @@
 import { isBidding, refOf } from "../../core/model/execution.ts";
 import type { Job } from "../../core/model/job.ts";
 import { runsAtMostOnce } from "../../core/model/job-spec.ts";
+import { jobsOf } from "../../core/model/workflow.ts";
 import type { Change, Store } from "../../core/platform/store.ts";
 import { keys, type Watermark } from "../state/layout.ts";
 import { Records } from "../state/records.ts";
@@ -22,7 +23,7 @@ export async function changesAgainstReruns(
     if (job.cron) {
       const lastSlotMs = Math.max(job.cron.lastSlotMs, wallMs);
       changes.push({ key, value: { ...job, cron: { ...job.cron, lastSlotMs, waitingSlots: [] } } });
-    } else if (runsAtMostOnce(job.spec) && !(await hasNeverStarted(job, later))) {
+    } else if (jobsOf(job.spec).some(runsAtMostOnce) && !(await hasNeverStarted(job, later))) {
       changes.push({ key, value: { ...job, mayHaveRun: true } satisfies Job });
       // The bid may have been accepted and run since. The node has forgotten that, and would bid again.
       const message = "The bid was withdrawn by a restore";

@@ -33,6 +33,7 @@ import { commonProtocol, describeMismatch, PROTOCOLS } from "../../core/protocol
 import type { Authority } from "../access/authority.ts";
 import type { BlobStore } from "../blobs/blob-store.ts";
 import { forgetKeptResult, referenceUpload } from "../blobs/references.ts";
+import { requestResult } from "../fleet/request-result.ts";
 import { answerErrors } from "../http/errors.ts";
 import { bodyChunks, readBody, readJson } from "../http/request-body.ts";
 import { blobResponse } from "../http/streams.ts";
@@ -41,6 +42,7 @@ import type { Orchestrator } from "../orchestrator.ts";
 import type { Bundles } from "../upgrades/bundles.ts";
 import { type InstallerSource, installerScript } from "../upgrades/installer.ts";
 import type { Enrolment } from "./enrolment.ts";
+import { blobOf, listInputResults } from "./job-inputs.ts";
 import { LogJoiner } from "./log-uploads.ts";
 import type { Peers } from "./peers.ts";
 import type { UploadGate } from "./upload-gate.ts";
@@ -187,6 +189,39 @@ export function createAgentApi(parts: AgentApiParts): Hono<Env> {
     const digest = c.req.param("digest");
     if (!blobsNamedBy(job.spec).includes(digest))
       throw new DunlinError("NotFound", "The job names no such blob", "Check the digest.");
+    return blobResponse(blobs, digest, c.req.header("Range"));
+  });
+
+  app.get(`${EXECUTION}/input-results`, async (c) => {
+    const { job, execution } = await ownExecution(c);
+    const { input = "", cursor } = c.req.query();
+    const found = Object.entries(job.inputs ?? {}).find(([key]) => key === input);
+    if (!found)
+      throw new DunlinError("NotFound", "The job has no such input", "Check its sources.");
+    return c.json(await listInputResults(parts, found[1], { cursor, isBid: !isPlaced(execution) }));
+  });
+
+  app.get(`${EXECUTION}/input-results/:fromJobId/:fromVersion/:fromId`, async (c) => {
+    const { job } = await ownExecution(c);
+    const { fromJobId: jobId, fromVersion, fromId: executionId } = c.req.param();
+    const ref = validate(
+      executionRefSchema,
+      { jobId, jobVersion: fromVersion, executionId },
+      "The result",
+    );
+    const isInput = Object.values(job.inputs ?? {})
+      .flat()
+      .some((part) => part.jobId === jobId && part.version === ref.jobVersion);
+    const run = isInput ? await records.execution(ref) : undefined;
+    if (run && isKept(run)) await requestResult(parts, run, c.req.raw.signal);
+    const digest = run && blobOf(run);
+    // The node that ran it could claim any digest.
+    if (!digest || !(await blobOwners.include(digest, [job.spec.Namespace])))
+      throw new DunlinError(
+        "NotFound",
+        "The job reads no such result",
+        "It may have been removed.",
+      );
     return blobResponse(blobs, digest, c.req.header("Range"));
   });
 

@@ -1,6 +1,6 @@
 import { DunlinError } from "../../core/base/errors.ts";
 import { INTERPRETERS } from "../../core/model/interpreter.ts";
-import type { JobSpec } from "../../core/model/job-spec.ts";
+import { allTasksOf, type JobSpec } from "../../core/model/job-spec.ts";
 import { COMPONENT_MEDIA_TYPE } from "../../core/model/task/component.ts";
 import type { PythonParams } from "../../core/model/task/engines/python.ts";
 import type { Store } from "../../core/platform/store.ts";
@@ -77,8 +77,10 @@ export class Interpreters {
   }
 
   /** Gives each task that needs an interpreter the current one, in place. Every namespace may use it. */
-  async attachTo({ Tasks }: JobSpec, held: Pick<BlobStore, "size">): Promise<void> {
-    for (const { Engine } of Tasks.filter(({ Engine }) => INTERPRETERS.includes(Engine.Type))) {
+  async attachTo(spec: JobSpec, held: Pick<BlobStore, "size">): Promise<void> {
+    for (const { Engine } of allTasksOf(spec).filter(({ Engine }) =>
+      INTERPRETERS.includes(Engine.Type),
+    )) {
       const stored = await this.#store.get<StoredInterpreter>(keys.interpreter(Engine.Type));
       const Size = stored && (await held.size(stored.sha256));
       if (!stored || Size === undefined) {

@@ -12,6 +12,7 @@ import type { Parts } from "../state/parts.ts";
 import type { Transaction } from "../state/transaction.ts";
 import type { Watchers } from "../state/watchers.ts";
 import { once } from "./idempotency.ts";
+import { inputsOf } from "./job-inputs.ts";
 import { checkPrecondition, type Precondition } from "./precondition.ts";
 import { checkQueue } from "./queues.ts";
 
@@ -28,6 +29,8 @@ export interface Submitted {
 }
 
 type NewVersion = Omit<Extract<Cause, { type: "job-submitted" }>, "type" | "jobId">;
+
+export type RestOfJob = Pick<NewVersion, "targets" | "continues" | "stepRuns">;
 
 interface JobsOptions extends Parts {
   watchers: Watchers;
@@ -71,12 +74,12 @@ export class Jobs {
       return { jobId, version, evaluationId: "", warnings: [...warnings, warning] };
     }
     const restarts = force && isUnchanged;
-    return { ...this.#addVersion(transaction, { spec, previous, restarts }, by), warnings };
+    return { ...(await this.#addVersion(transaction, { spec, previous, restarts }, by)), warnings };
   }
 
-  /** Runs a version of a job again, as its next one. `targets` narrows an ops job to some nodes. */
-  rerun(job: Job, targets?: string[], by?: string): Promise<Submitted> {
-    return this.#resubmit(job, by, () => ({ targets, restarts: true }));
+  /** Runs a version of a job again, as its next one. With `rest`, only that part of it runs. */
+  rerun(job: Job, rest?: RestOfJob, by?: string): Promise<Submitted> {
+    return this.#resubmit(job, by, () => ({ ...rest, restarts: true }));
   }
 
   /** Like `rerun`, but replicas that still run that version keep running, and there is no canary. */
@@ -175,8 +178,7 @@ export class Jobs {
     const watch = watchers.watch(jobId, signal);
     try {
       for (;;) {
-        const latest = await records.job(jobId);
-        const job = latest && (await records.jobVersion(latest, version));
+        const job = await records.jobAt({ jobId, version });
         if (!job) throw jobRemoved(jobId);
         const leftMs = deadlineMs - clock.monotonicMs();
         if (hasEnded(job.state) || leftMs <= 0 || !(await watch.changed(leftMs))) return job;
@@ -186,8 +188,13 @@ export class Jobs {
     }
   }
 
-  #addVersion(transaction: Transaction, version: NewVersion, by: string | undefined): Submitted {
+  async #addVersion(
+    transaction: Transaction,
+    version: NewVersion,
+    by: string | undefined,
+  ): Promise<Submitted> {
     const { spec, previous } = version;
+    const inputs = await inputsOf(transaction, spec);
     const isLive = previous && transaction.state.job(previous.id);
     if (!isLive && transaction.state.jobCount >= LIVE_JOBS_MAX) {
       throw new DunlinError(
@@ -196,9 +203,9 @@ export class Jobs {
         "Try again once some have ended, or stop some.",
       );
     }
-    checkQueue(transaction.state, spec);
+    for (const each of [spec, ...(spec.Steps ?? [])]) checkQueue(transaction.state, each);
     const jobId = previous?.id ?? `j-${this.#options.random.uuid()}`;
-    const plan = transaction.evaluate({ type: "job-submitted", jobId, ...version }, by);
+    const plan = transaction.evaluate({ type: "job-submitted", jobId, ...version, inputs }, by);
     const touched = new Set(
       plan.executions.filter((each) => each.jobId === jobId).map(({ nodeId }) => nodeId),
     );

@@ -1,6 +1,7 @@
 import { type Execution, isKept, RUNS_MAX, refOf } from "../../core/model/execution.ts";
 import type { Job } from "../../core/model/job.ts";
 import { goesOnUntilStopped } from "../../core/model/job-spec.ts";
+import { partsOfRuns } from "../../core/model/workflow.ts";
 import type { Entry } from "../../core/platform/store.ts";
 import type { BlobStore } from "../blobs/blob-store.ts";
 import { type JobVersion, keys } from "../state/layout.ts";
@@ -24,7 +25,10 @@ export function versionsNeededBy({ version, spec, carried = [] }: Job): number[]
 
 export function isNeeded(state: StateView, jobId: string, version: number): boolean {
   const job = state.job(jobId);
-  return job !== undefined && versionsNeededBy(job).includes(version);
+  return (
+    state.needsResultsOf(jobId, version) ||
+    (job !== undefined && versionsNeededBy(job).includes(version))
+  );
 }
 
 /** Removes records and then their files, and decides what must stay. */
@@ -55,7 +59,7 @@ export class Remover {
     const { jobId, version } = ended.value;
     const mustStay = (state: StateView): boolean =>
       isNeeded(state, jobId, version) || this.#parts.undownloaded.hasAny(jobId, version);
-    if (mustStay(writer.state)) return undefined;
+    if (mustStay(writer.state) || (await this.isStepOfStoredWorkflow(jobId))) return undefined;
     for (const execution of await records.executions(jobId, version))
       if (await this.isOnlyOnNode(execution)) return undefined;
     // A result may have arrived since the first check.
@@ -63,6 +67,16 @@ export class Remover {
       mustStay(transaction.state) ? undefined : pruneVersion(transaction, ended),
     );
     return removed && this.#deleteFiles(removed);
+  }
+
+  /** A step's job stays for as long as its workflow does, because it has the workflow's logs and results. */
+  async isStepOfStoredWorkflow(jobId: string): Promise<boolean> {
+    const { records } = this.#parts;
+    const parentId = (await records.job(jobId))?.firedBy;
+    const parent = parentId === undefined ? undefined : await records.job(parentId);
+    return (parent ? await records.versions(parent) : []).some(({ stepRuns = [] }) =>
+      partsOfRuns(stepRuns).some((part) => part.jobId === jobId),
+    );
   }
 
   /** Whether only the node has the result. Without the record, nobody could fetch it or free the node's disk. */

@@ -186,10 +186,13 @@ export class Retention {
     // Expiring the latest version removes all earlier versions too.
     const versionsOf = (job: Job | undefined): number | undefined =>
       job?.version === version ? undefined : version;
-    const mustStay = (state: StateView, job: Job | undefined): boolean =>
-      undownloaded.hasAny(jobId, versionsOf(job)) || isNeeded(state, jobId, version);
     const job = await records.job(jobId);
+    const removed = job?.version === version ? await records.versions(job) : [{ version }];
+    const mustStay = (state: StateView, job: Job | undefined): boolean =>
+      undownloaded.hasAny(jobId, versionsOf(job)) ||
+      removed.some((each) => isNeeded(state, jobId, each.version));
     if (mustStay(writer.state, job)) return;
+    if (await this.#remover.isStepOfStoredWorkflow(jobId)) return;
     if (await this.#awaitsNodes(jobId, versionsOf(job))) return this.#expireWithin(overdueMs);
     // A result or a new version may have arrived since the first check.
     await this.#remover.remove(async (transaction) =>

@@ -137,7 +137,8 @@ export class SizeLimit {
 
   #removeResult(upload: UploadRef): Promise<number> {
     return this.#remover.remove((transaction) =>
-      this.#options.undownloaded.find(upload)
+      this.#options.undownloaded.find(upload) ||
+      transaction.state.needsResultsOf(upload.jobId, upload.jobVersion)
         ? undefined
         : removeResult(transaction, upload, REMOVED_FOR_SPACE),
     );

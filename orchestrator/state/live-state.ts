@@ -11,6 +11,7 @@ import {
 } from "../../core/model/queue.ts";
 import { addResources, NO_RESOURCES, type Resources } from "../../core/model/resources.ts";
 import { belongsTo, releaseOf } from "../../core/model/rollout.ts";
+import { partsOfRuns } from "../../core/model/workflow.ts";
 import { DeferredEvaluations } from "../scheduler/plan/deferred-evaluations.ts";
 import type { Plan } from "../scheduler/plan/evaluation.ts";
 import { allocationsOf, UsageTracker } from "../scheduler/plan/queue-usage.ts";
@@ -30,6 +31,8 @@ export interface StateView extends Snapshot {
   /** The node with this key, if it is approved. */
   member(keyId: string | undefined): Node | undefined;
   findQueue(name: string): Queue | undefined;
+  /** Whether a live job reads this version's results, or is the workflow that they belong to. */
+  needsResultsOf(jobId: string, version: number): boolean;
 }
 
 /** A job that runs on every node until it is stopped does not make a node count as having worked. */
@@ -52,6 +55,8 @@ export class LiveState implements StateView {
   readonly #perNodeJobIds = new Set<string>();
   readonly #preemptibleIds = new Set<string>();
   readonly #reservingJobIds = new Map<string, Set<string>>();
+  /** How many live jobs need each version's results. */
+  readonly #resultUsers = new Map<string, number>();
   readonly #liveChildIds = new Map<string, Set<string>>();
   readonly #queues = new Map<string, Queue>([[DEFAULT_QUEUE, DEFAULT_QUEUE_SETTINGS]]);
   readonly #usage: UsageTracker = new UsageTracker({
@@ -95,6 +100,10 @@ export class LiveState implements StateView {
 
   liveChildIdsOf(parentId: string): Iterable<string> {
     return this.#liveChildIds.get(parentId) ?? [];
+  }
+
+  needsResultsOf(jobId: string, version: number): boolean {
+    return this.#resultUsers.has(`${jobId}/${version}`);
   }
 
   perNodeJobIds(): Iterable<string> {
@@ -255,9 +264,26 @@ export class LiveState implements StateView {
     else if (ids.delete(id) && ids.size === 0) this.#liveChildIds.delete(parentId);
   }
 
+  #countResultUser({ inputs, stepRuns, continues }: Job, sign: 1 | -1): void {
+    if (!inputs && !stepRuns && !continues) return;
+    const read = Object.values(inputs ?? {}).flat();
+    for (const { jobId, version } of [
+      ...read,
+      ...partsOfRuns(stepRuns ?? []),
+      ...(continues ?? []),
+    ]) {
+      const key = `${jobId}/${version}`;
+      const users = (this.#resultUsers.get(key) ?? 0) + sign;
+      if (users > 0) this.#resultUsers.set(key, users);
+      else this.#resultUsers.delete(key);
+    }
+  }
+
   putJob(job: Job): void {
     this.#indexChild(job);
     const known = this.#jobs.get(job.id);
+    if (known) this.#countResultUser(known.job, -1);
+    if (!hasEnded(job.state)) this.#countResultUser(job, 1);
     if (this.#usage.trackReservation(known?.job, job)) this.#indexReservation(known?.job, job);
     if (job.spec.Preemptible && !hasEnded(job.state)) this.#preemptibleIds.add(job.id);
     else this.#preemptibleIds.delete(job.id);

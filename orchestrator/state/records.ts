@@ -3,6 +3,7 @@ import { listSome, quote } from "../../core/base/messages.ts";
 import type { Execution, ExecutionRef } from "../../core/model/execution.ts";
 import { childNamePrefix, type Job, shortId } from "../../core/model/job.ts";
 import { belongsTo } from "../../core/model/rollout.ts";
+import type { JobVersionRef } from "../../core/model/workflow.ts";
 import type { Store } from "../../core/platform/store.ts";
 import type { HistoryEvent } from "../scheduler/plan/history.ts";
 import type { AuditEntry } from "./audit.ts";
@@ -92,10 +93,14 @@ export class Records {
     return this.#store.get(keys.supersededJob(latest.id, version));
   }
 
-  /** The version of the job that the execution was placed for. */
-  async jobOf({ jobId, jobVersion }: ExecutionRef): Promise<Job | undefined> {
+  async jobAt({ jobId, version }: JobVersionRef): Promise<Job | undefined> {
     const latest = await this.job(jobId);
-    return latest && this.jobVersion(latest, jobVersion);
+    return latest && this.jobVersion(latest, version);
+  }
+
+  /** The version of the job that the execution was placed for. */
+  jobOf({ jobId, jobVersion }: ExecutionRef): Promise<Job | undefined> {
+    return this.jobAt({ jobId, version: jobVersion });
   }
 
   execution(ref: ExecutionRef): Promise<Execution | undefined> {

@@ -25,7 +25,7 @@ const readJob = (text) => Document.onlyIn(Buffer.from(text), "").read(readSubmis
 /** A page may show only some fields of a job, or of its task. */
 function wholeJob(text) {
   const shown = parse(text);
-  if (shown.Tasks) return text;
+  if (shown.Tasks || shown.Steps) return text;
   const Engine =
     shown.Devices || shown.Network?.Type === "Bridge"
       ? { Type: "docker", Params: { Image: "busybox" } }
@@ -63,8 +63,8 @@ test("the exported types accept every job of the pages and the examples, and no 
   const mistakes = ["Constraints: site=oslo", "Constraints: [{Key: a, Operator: is}]", "Cuont: 1"];
   const declare = (text) => `check(${JSON.stringify(parse(text))});`;
   const source = [
-    'import type { JobInput } from "dunlin";',
-    "declare function check(job: JobInput): void;",
+    'import type { JobInput, WorkflowInput } from "dunlin";',
+    "declare function check(job: JobInput | WorkflowInput): void;",
     ...shown.map(declare),
     ...mistakes.map((text) => `// @ts-expect-error\n${declare(wholeJob(text))}`),
   ];

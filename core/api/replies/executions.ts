@@ -96,7 +96,11 @@ export const ResultView = spec.extend({
   ExecutionID: z.string(),
   NodeID: z.string(),
   PartitionIndex: z.int(),
-  JobID: z.string().describe("For a cron batch or ops job, the child job's ID"),
+  JobID: z.string().describe("For a cron job or a workflow, the child job's ID"),
+  Directory: z
+    .string()
+    .optional()
+    .describe("For a workflow, its step and node, such as filter/pi-7"),
   JobVersion: z.int(),
   Time: z.string().describe("When a triggered run was due, or another run was placed, in ISO 8601"),
   State: z.enum(EXECUTION_STATES).describe("The execution's state. A failed task still publishes"),

@@ -2,6 +2,7 @@ import * as z from "zod";
 import { jobFields } from "../../jobfile/schema/job-schema.ts";
 import { JOB_STATES } from "../../model/job.ts";
 import type { JobSpec } from "../../model/job-spec.ts";
+import { STEP_STATES } from "../../model/workflow.ts";
 import { failureDetails, listingOf, nanoseconds, texts, textsByKey, time } from "./common.ts";
 import { ExecutionView } from "./executions.ts";
 
@@ -17,6 +18,15 @@ export const RolloutView = z.object({
 });
 export type RolloutView = z.infer<typeof RolloutView>;
 
+export const StepRunView = z.object({
+  Step: z.string(),
+  Values: textsByKey.optional().describe("The run's combination of the step's Matrix"),
+  State: z.enum(STEP_STATES),
+  Message: z.string(),
+  JobID: z.string().optional().describe("The job that runs it, once it has started"),
+});
+export type StepRunView = z.infer<typeof StepRunView>;
+
 export const JobView = jobSpec.and(
   z.object({
     ID: z.string(),
@@ -29,6 +39,7 @@ export const JobView = jobSpec.and(
     Rollout: RolloutView.optional().describe("Present during a rollout"),
     Warnings: texts.optional().describe("Problems that have not failed the job"),
     Position: z.int().optional().describe("A waiting job's position in its queue and pool, from 1"),
+    StepRuns: z.array(StepRunView).optional().describe("For a workflow, except in a list of jobs"),
     Version: z.int(),
     Revision: z.int(),
     CreateTime: nanoseconds,

@@ -34,9 +34,12 @@ const TASK_CHANGES: [route: Step[], change: Change][] = [
 
 /** A copy of the job as Bacalhau would read it. Values of the wrong shape are left for the schemas. */
 export function asBacalhauReads(job: unknown, warn: Warn): unknown {
-  return TASK_CHANGES.reduce(
-    (value, [route, change]) =>
-      changeAt(value, ["Tasks", "*", ...route], (found, path) => change(found, path, warn)),
+  const changes = TASK_CHANGES.flatMap(([route, change]): typeof TASK_CHANGES => [
+    [["Tasks", "*", ...route], change],
+    [["Steps", "*", "Tasks", "*", ...route], change],
+  ]);
+  return changes.reduce(
+    (value, [route, change]) => changeAt(value, route, (found, path) => change(found, path, warn)),
     job,
   );
 }

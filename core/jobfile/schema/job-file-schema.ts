@@ -1,12 +1,13 @@
 import type * as z from "zod";
 import { engineSchema } from "./engine-schema.ts";
-import { jobFields } from "./job-schema.ts";
+import { jobFields, stepFields } from "./job-schema.ts";
 import { type JsonSchema, JsonSchemaWriter } from "./json-schema.ts";
 import { publisherSchema, sourceSchema } from "./spec-schema.ts";
 import { taskSchema } from "./task-schema.ts";
 
 /** The parts of a job that have a name in a JSON Schema. */
 export const JOB_PARTS: Record<string, z.ZodType> = {
+  Step: stepFields,
   Task: taskSchema,
   Engine: engineSchema,
   Source: sourceSchema,

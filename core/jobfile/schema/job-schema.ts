@@ -56,6 +56,13 @@ import { checkDeletion, resultWarnings } from "./result-checks.ts";
 import { webUrl } from "./storage-schema.ts";
 import { nameSchema, taskSchema } from "./task-schema.ts";
 import { checkTrigger, triggerSchema } from "./trigger-schema.ts";
+import {
+  checkWorkflowFields,
+  linkSteps,
+  readStep,
+  STEP_FIELDS,
+  STEPS_MAX,
+} from "./workflow-schema.ts";
 
 const COUNT_MAX = 1000;
 const NAMED_NODES_MAX = 256;
@@ -72,6 +79,7 @@ const SERVER_FIELDS = [
   "Rollout",
   "Warnings",
   "Position",
+  "StepRuns",
 ];
 const RESERVED_META_PREFIX = "bacalhau.org/";
 
@@ -145,7 +153,7 @@ const jobType: z.ZodType<JobSpec["Type"]> = outlined(z.unknown(), (writer) =>
     ? addProblem(
         context,
         "is missing",
-        "Write Type: batch to run it once, or ops, service or daemon.",
+        "Write Type: batch to run it once, or ops, service, daemon or workflow.",
       )
     : parsePart(oneOf(JOB_TYPES), type, context),
 );
@@ -154,77 +162,86 @@ function unlessEmpty<T>(all: T[]): T[] | undefined {
   return all.length > 0 ? all : undefined;
 }
 
+const JOB_FIELDS = {
+  Name: nameSchema.optional().describe("A name in use makes a new version of that job"),
+  Namespace: namespaceSchema.optional().describe("Job names are unique within a namespace"),
+  Type: jobType.describe(
+    "batch runs to its end, ops once on each node; a service and a daemon are kept up; a workflow runs its Steps",
+  ),
+  Count: integer(0, COUNT_MAX).default(1).describe("Partitions, or replicas"),
+  Priority: prioritySchema.default(0).describe("Higher goes first among its queue's waiting jobs"),
+  Queue: queueNameSchema.optional().describe("Queues share the fleet by their weights"),
+  Pool: queueNameSchema.optional().describe("The nodes whose label Pool has this value"),
+  Placement: oneOf(PLACEMENTS).optional().describe("On the emptiest nodes, or on the fullest"),
+  Preemptible: flag
+    .transform((is) => is || undefined)
+    .optional()
+    .describe("The job may be stopped to free capacity, and then waits again"),
+  GracePeriod: duration
+    .optional()
+    .describe("How long a task has to end once it is told to stop; 10s by default"),
+  Gang: gangSchema.optional().describe("Its tasks are roles, whose members start together"),
+  Labels: freeTextMap(text(LABEL_VALUE_LENGTH_MAX)).describe(
+    "Lists of jobs can be filtered by these",
+  ),
+  Meta: freeTextMap().describe("Notes of your own"),
+  Constraints: list(constraint, CONSTRAINTS_MAX).describe(
+    "Conditions on a node's labels. All must hold",
+  ),
+  Nodes: boundedList(text(256), 1, NAMED_NODES_MAX)
+    .transform((names) => [...new Set(names)].sort())
+    .optional()
+    .describe("The names of the only nodes that an ops job or a daemon runs on"),
+  Retry: fields({
+    Attempts: integer(0, 100).default(0).describe("The number of retries; 0 by default"),
+    Backoff: duration.default("5s").describe("The pause before each retry; 5s by default"),
+  })
+    .prefault({})
+    .describe("Further tries after the task's own failure"),
+  Disconnect: fields({
+    ReplaceAfter: text(64)
+      .transform(reading((typed) => (/^never$/i.test(typed) ? "never" : checkDuration(typed))))
+      .optional()
+      .describe("How long a silent node keeps its work, or never"),
+  })
+    .prefault({})
+    .describe("What becomes of its work when a node loses its link"),
+  Update: update.optional().describe("How a new version of a service or a daemon is rolled out"),
+  Trigger: triggerSchema.optional().describe("Runs it on a schedule, or for each MQTT message"),
+  JobSet: matching(LABEL_KEY, "a job set's name", LABEL_KEY_HINT)
+    .optional()
+    .describe("Jobs that are watched as one"),
+  Notifications: list(
+    fields({
+      On: oneOf(NOTIFICATION_TYPES).describe("When to call"),
+      URL: webUrl.describe("An address that --allow-webhook permits"),
+    }),
+    8,
+  )
+    .transform(unlessEmpty)
+    .describe("Signed webhooks"),
+  TTLAfterFinished: duration.optional().describe("Removes the job this long after its end"),
+  Tolerations: list(toleration, 16)
+    .transform(unlessEmpty)
+    .describe("The taints that it may run beside"),
+  Tasks: list(taskSchema, TASKS_MAX).describe(
+    "The main task and any with a Lifecycle, or the roles of a gang",
+  ),
+};
+
+export const stepFields = fields({ ...JOB_FIELDS, ...STEP_FIELDS });
+
 export const jobFields = fields(
   {
-    Name: nameSchema.optional().describe("A name in use makes a new version of that job"),
-    Namespace: namespaceSchema.optional().describe("Job names are unique within a namespace"),
-    Type: jobType.describe(
-      "batch runs to its end, ops once on each node; a service and a daemon are kept up",
-    ),
-    Count: integer(0, COUNT_MAX).default(1).describe("Partitions, or replicas"),
-    Priority: prioritySchema
-      .default(0)
-      .describe("Higher goes first among its queue's waiting jobs"),
-    Queue: queueNameSchema.optional().describe("Queues share the fleet by their weights"),
-    Pool: queueNameSchema.optional().describe("The nodes whose label Pool has this value"),
-    Placement: oneOf(PLACEMENTS).optional().describe("On the emptiest nodes, or on the fullest"),
-    Preemptible: flag
-      .transform((is) => is || undefined)
+    ...JOB_FIELDS,
+    Steps: boundedList(stepFields, 1, STEPS_MAX)
       .optional()
-      .describe("The job may be stopped to free capacity, and then waits again"),
-    GracePeriod: duration
-      .optional()
-      .describe("How long a task has to end once it is told to stop; 10s by default"),
-    Gang: gangSchema.optional().describe("Its tasks are roles, whose members start together"),
-    Labels: freeTextMap(text(LABEL_VALUE_LENGTH_MAX)).describe(
-      "Lists of jobs can be filtered by these",
-    ),
-    Meta: freeTextMap().describe("Notes of your own"),
-    Constraints: list(constraint, CONSTRAINTS_MAX).describe(
-      "Conditions on a node's labels. All must hold",
-    ),
-    Nodes: boundedList(text(256), 1, NAMED_NODES_MAX)
-      .transform((names) => [...new Set(names)].sort())
-      .optional()
-      .describe("The names of the only nodes that an ops job or a daemon runs on"),
-    Retry: fields({
-      Attempts: integer(0, 100).default(0).describe("The number of retries; 0 by default"),
-      Backoff: duration.default("5s").describe("The pause before each retry; 5s by default"),
-    })
-      .prefault({})
-      .describe("Further tries after the task's own failure"),
-    Disconnect: fields({
-      ReplaceAfter: text(64)
-        .transform(reading((typed) => (/^never$/i.test(typed) ? "never" : checkDuration(typed))))
-        .optional()
-        .describe("How long a silent node keeps its work, or never"),
-    })
-      .prefault({})
-      .describe("What becomes of its work when a node loses its link"),
-    Update: update.optional().describe("How a new version of a service or a daemon is rolled out"),
-    Trigger: triggerSchema.optional().describe("Runs it on a schedule, or for each MQTT message"),
-    JobSet: matching(LABEL_KEY, "a job set's name", LABEL_KEY_HINT)
-      .optional()
-      .describe("Jobs that are watched as one"),
-    Notifications: list(
-      fields({
-        On: oneOf(NOTIFICATION_TYPES).describe("When to call"),
-        URL: webUrl.describe("An address that --allow-webhook permits"),
-      }),
-      8,
-    )
-      .transform(unlessEmpty)
-      .describe("Signed webhooks"),
-    TTLAfterFinished: duration.optional().describe("Removes the job this long after its end"),
-    Tolerations: list(toleration, 16)
-      .transform(unlessEmpty)
-      .describe("The taints that it may run beside"),
-    Tasks: boundedList(taskSchema, 1, TASKS_MAX).describe(
-      "The main task and any with a Lifecycle, or the roles of a gang",
-    ),
+      .describe("A workflow's steps. Each is a batch or ops job"),
   },
   SERVER_FIELDS,
 );
+
+type GivenJob = Omit<z.infer<typeof jobFields>, "Steps">;
 
 // Bacalhau's clients add the ignored fields to every write. Credential holds a secret.
 const envelope = fields({ Job: z.unknown(), Force: flag.default(false) }, [
@@ -261,14 +278,47 @@ export function readSubmission(
   const warnings: string[] = [];
   const job = asBacalhauReads(Job, (warning) => warnings.push(warning));
   const given = validate(jobFields, job, "Job", isWrapped ? ["Job"] : []);
-  const spec = withMainTaskFirst({ ...given, Tasks: given.Tasks as JobSpec["Tasks"] }, (Tasks) =>
-    specOf({ ...given, Tasks }, namespace, warnings),
-  );
+  const { Steps, ...own } = given;
+  if ((own.Type === "workflow") !== (Steps !== undefined))
+    throw wrongField(
+      ["Steps"],
+      Steps ? "is for a workflow" : "is missing",
+      "Write Type: workflow, and list a batch or ops job for each step.",
+    );
+  const spec = Steps
+    ? workflowOf(own, Steps, namespace, warnings)
+    : jobOf(own, namespace, warnings);
   return { spec, force: Force, warnings };
 }
 
+function workflowOf(
+  given: GivenJob,
+  steps: z.infer<typeof stepFields>[],
+  namespace: string,
+  warnings: string[],
+): JobSpec {
+  const spec = {
+    ...given,
+    Namespace: given.Namespace ?? namespace,
+    Disconnect: { ReplaceAfter: given.Disconnect.ReplaceAfter ?? defaultReplaceAfter(given, []) },
+  } as JobSpec;
+  checkWorkflowFields(spec);
+  const Steps = steps.map((step, index) =>
+    readStep(index, step, spec.Namespace, () => jobOf(step, spec.Namespace, warnings)),
+  );
+  return { ...spec, Steps: linkSteps(Steps) };
+}
+
+function jobOf(given: GivenJob, namespace: string, warnings: string[]): JobSpec {
+  if (given.Tasks.length === 0)
+    throw wrongField(["Tasks"], "is missing", "List a task, with a Name and an Engine.");
+  return withMainTaskFirst({ ...given, Tasks: given.Tasks as JobSpec["Tasks"] }, (Tasks) =>
+    specOf({ ...given, Tasks }, namespace, warnings),
+  );
+}
+
 function specOf(
-  given: z.infer<typeof jobFields> & Pick<JobSpec, "Tasks">,
+  given: GivenJob & Pick<JobSpec, "Tasks">,
   namespace: string,
   warnings: string[],
 ): JobSpec {

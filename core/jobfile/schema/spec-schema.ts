@@ -31,6 +31,7 @@ import { outlined } from "./json-schema.ts";
 import { valueSchema } from "./reference-schema.ts";
 import {
   ipfsParams,
+  jobSourceParams,
   s3PreSignedParams,
   s3PublisherParams,
   s3SourceParams,
@@ -58,9 +59,13 @@ export const guestPathSchema: z.ZodType<string> = text(1024).transform(
   }),
 );
 
+export const VARIABLE_NAME = /^(?!DUNLIN_|BACALHAU_)[A-Za-z_][\w.-]{0,255}$/;
+export const VARIABLE_NAME_HINT =
+  "Use letters, digits and _ . -, starting with a letter or _. DUNLIN_ and BACALHAU_ names are reserved.";
+
 export const environmentSchema: z.ZodType<Record<string, string>> = textMap(
-  /^(?!DUNLIN_|BACALHAU_)[A-Za-z_][\w.-]{0,255}$/,
-  "Use letters, digits and _ . -, starting with a letter or _. DUNLIN_ and BACALHAU_ names are reserved.",
+  VARIABLE_NAME,
+  VARIABLE_NAME_HINT,
   valueSchema,
 );
 
@@ -158,6 +163,7 @@ const SOURCES = {
   s3: s3SourceParams,
   s3PreSigned: s3PreSignedParams,
   ipfs: ipfsParams,
+  job: jobSourceParams,
 };
 export const sourceSchema: z.ZodType<Spec> = typedSpec(SOURCES);
 

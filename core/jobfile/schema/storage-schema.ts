@@ -3,6 +3,7 @@ import type * as z from "zod";
 import { invalid } from "../../base/errors.ts";
 import { quote } from "../../base/messages.ts";
 import { compileDateFormat, compilePattern } from "../../model/object-selection.ts";
+import type { JobSourceParams } from "../../model/task/job-source.ts";
 import { checkKeyTemplate } from "../../model/task/key-template.ts";
 import {
   hasDotSegment,
@@ -168,4 +169,15 @@ export const ipfsParams: z.ZodType<IpfsParams> = fields({
       }),
     )
     .describe("Optionally with a path after it"),
+});
+
+export const jobSourceParams: z.ZodType<JobSourceParams> = fields({
+  Job: text(256).describe("A job's name or ID, or a step of the same workflow"),
+  Version: integer(1, Number.MAX_SAFE_INTEGER).optional().describe("By default the latest"),
+  Step: text(64).optional().describe("One step, if the job is a workflow"),
+  AllowPartial: flag
+    .transform((is) => is || undefined)
+    .optional()
+    .describe("The job may have failed. The input has the results of the runs that completed"),
+  Credentials: location.Credentials,
 });

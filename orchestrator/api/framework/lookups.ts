@@ -1,7 +1,8 @@
-import { DunlinError } from "../../../core/base/errors.ts";
-import { listSome, quote } from "../../../core/base/messages.ts";
+import { DunlinError, invalid } from "../../../core/base/errors.ts";
+import { listSome, quote, suggest } from "../../../core/base/messages.ts";
 import { integer, text, validate } from "../../../core/jobfile/schema/fields.ts";
 import type { Job } from "../../../core/model/job.ts";
+import type { JobSpec } from "../../../core/model/job-spec.ts";
 import { DEFAULT_NAMESPACE } from "../../../core/model/job-spec.ts";
 import type { Node } from "../../../core/model/node.ts";
 import { sees } from "../../access/caller.ts";
@@ -90,5 +91,18 @@ export async function jobParam(c: RouteContext, records: Records, asked = 0): Pr
     "NotFound",
     `The job has no version ${version}`,
     `The latest is ${latest.version}. Old ones are removed after a time.`,
+  );
+}
+
+export const STEP = parameter("step", text(64), "One step of a workflow");
+
+/** @throws if the request names a step that the job does not have. */
+export function stepParam(c: RouteContext, { spec }: { spec: JobSpec }): string | undefined {
+  const step = STEP.of(c);
+  const names = spec.Steps?.map(({ Name }) => Name) ?? [];
+  if (step === undefined || names.includes(step)) return step;
+  throw invalid(
+    `The job has no step ${quote(step)}`,
+    spec.Steps ? suggest(step, names) : "It is not a workflow.",
   );
 }

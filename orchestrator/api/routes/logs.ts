@@ -10,10 +10,11 @@ import { webSocketResponse } from "../../http/websocket.ts";
 import { wantsWebSocket } from "../../http/websocket-upgrade.ts";
 import { logMessages } from "../bacalhau/log-messages.ts";
 import { disconnectSignal, type RouteContext, type Services } from "../framework/context.ts";
-import { jobParam, ONE_JOB } from "../framework/lookups.ts";
+import { jobParam, ONE_JOB, STEP, stepParam } from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
 import { flagParameter, parameter } from "../framework/parameters.ts";
 import { type LogPiece, type LogQuery, readJobLog } from "../logs/log-reader.ts";
+import { readWorkflowLog } from "../logs/workflow-log.ts";
 
 const STREAMS = { stdout: STDOUT, stderr: STDERR };
 
@@ -27,6 +28,10 @@ const FROM = parameter(
   "from",
   text(PLACES_LENGTH_MAX).transform(reading(LogPlaces.parse)),
   "For resumable, how far each source has been read",
+);
+const FINAL_OUTPUT = flagParameter(
+  "final_output",
+  "For a workflow, only the last steps give their stdout",
 );
 const OFFSET = parameter("offset", integer(0, Number.MAX_SAFE_INTEGER), "Bytes to skip");
 
@@ -72,7 +77,8 @@ export function logRoutes(add: AddRoute, services: Services): void {
   ): Promise<AsyncIterable<LogPiece>> {
     const stream = STREAM.of(c);
     const execution = await executionParam(c, job);
-    const pieces = readJobLog(services, {
+    const selection = { step: stepParam(c, job), isFinalOutput: FINAL_OUTPUT.of(c) };
+    const query = {
       job,
       execution,
       task: await taskParam(c, job, execution),
@@ -81,7 +87,10 @@ export function logRoutes(add: AddRoute, services: Services): void {
       from: FROM.of(c) ?? new LogPlaces(),
       signal,
       ...more,
-    });
+    };
+    const pieces = job.stepRuns
+      ? readWorkflowLog(services, query, selection)
+      : readJobLog(services, query);
     return only(stream && STREAMS[stream], pieces);
   }
 
@@ -105,7 +114,19 @@ export function logRoutes(add: AddRoute, services: Services): void {
   add("GET jobs/:id/logs", {
     id: "getLogs",
     summary: "What a job's runs have printed. It is also served as a websocket",
-    parameters: [...ONE_JOB, EXECUTION, TASK, STREAM, FOLLOW, TAIL, FORMAT, FROM, OFFSET],
+    parameters: [
+      ...ONE_JOB,
+      STEP,
+      FINAL_OUTPUT,
+      EXECUTION,
+      TASK,
+      STREAM,
+      FOLLOW,
+      TAIL,
+      FORMAT,
+      FROM,
+      OFFSET,
+    ],
     streams: ["text/plain", "application/octet-stream"],
     async handle(c) {
       const { incoming } = c.env;

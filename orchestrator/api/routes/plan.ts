@@ -6,9 +6,11 @@ import type { Job } from "../../../core/model/job.ts";
 import { runKindOf } from "../../../core/model/job-kinds.ts";
 import { isPerNode, type JobSpec } from "../../../core/model/job-spec.ts";
 import { DRY_RUN_OUTCOMES } from "../../../core/model/node.ts";
+import { combinationsOf, inDependencyOrder, jobOfStep } from "../../../core/model/workflow.ts";
 import { DRY_RUNS_AT_ONCE_MAX } from "../../../core/protocol/messages.ts";
 import { DryRun, type DryRunRow } from "../../scheduler/queries/dry-run.ts";
 import { disconnectSignal, type Services } from "../framework/context.ts";
+import { STEP, stepParam } from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
 import { NAMESPACE } from "../framework/parameters.ts";
 import { dryRunSubmit } from "../submit/submission.ts";
@@ -57,13 +59,17 @@ export function planRoutes(add: AddRoute, services: Services): void {
   let running = 0;
   add("POST|PUT jobs/plan", {
     id: "planJob",
-    summary: "Says which nodes would run a job, and why each other node would not",
-    parameters: [NAMESPACE],
+    summary:
+      "Says which nodes would run a job, and why each other node would not. For a workflow, it plans one step, by default the first",
+    parameters: [NAMESPACE, STEP],
     takes: "job",
     reply: "PlanReply",
     async handle(c) {
-      const { spec, warnings } = await dryRunSubmit(services, c);
-      const previous = await namesakeOf(spec);
+      const { spec: whole, warnings } = await dryRunSubmit(services, c);
+      const name = stepParam(c, { spec: whole });
+      const step = inDependencyOrder(whole.Steps ?? []).find(({ Name }) => Name === (name ?? Name));
+      const spec = step ? jobOfStep(whole, step, combinationsOf(step.Matrix)[0]) : whole;
+      const previous = step ? undefined : await namesakeOf(spec);
       if (running >= DRY_RUNS_AT_ONCE_MAX)
         throw new DunlinError(
           "ResourceExhausted",
@@ -95,7 +101,12 @@ export function planRoutes(add: AddRoute, services: Services): void {
 
       const Items = dryRun.conclude(new Map(answers.flatMap((each) => [...each])));
       const Summary = summarise(Items, DRY_RUN_OUTCOMES);
-      return { Message: messageFor(spec, Items), Summary, Items, Warnings: warnings };
+      return {
+        Message: (step ? `Step ${step.Name}: ` : "") + messageFor(spec, Items),
+        Summary,
+        Items,
+        Warnings: warnings,
+      };
     },
   });
 }

@@ -5,6 +5,7 @@ import { reading, text } from "../../../core/jobfile/schema/fields.ts";
 import { type Execution, isKept } from "../../../core/model/execution.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { outputEntries, packArchive } from "../../../core/platform/archive.ts";
+import { requestResult } from "../../fleet/request-result.ts";
 import { blobResponse, requireBlob, streamResponse } from "../../http/streams.ts";
 import type { Undownloaded } from "../../retention/undownloaded-results.ts";
 import { disconnectSignal, type RouteContext, type Services } from "../framework/context.ts";
@@ -27,7 +28,6 @@ import {
 import { RESULTS_PATH } from "../framework/result-links.ts";
 import { readLog } from "../logs/log-reader.ts";
 import { resultsOf, type StoredResult } from "../results/job-results.ts";
-import { requestResult } from "../results/kept-result.ts";
 
 const ARCHIVE_PATH = `${RESULTS_PATH}/:jobId/:jobVersion/:archive`;
 
@@ -54,7 +54,10 @@ export function resultRoutes(add: AddRoute, services: Services): void {
     return isKept(execution) && (await blobs.size(digest)) === undefined;
   }
 
-  async function viewOf(c: RouteContext, { execution, atMs }: StoredResult): Promise<ResultView[]> {
+  async function viewOf(
+    c: RouteContext,
+    { execution, atMs, directory }: StoredResult,
+  ): Promise<ResultView[]> {
     const result = await links.resultOf(execution, c.req.url, c.var.caller);
     if (!result) return [];
     return [
@@ -64,6 +67,7 @@ export function resultRoutes(add: AddRoute, services: Services): void {
         NodeID: execution.nodeId,
         PartitionIndex: execution.partition,
         JobID: execution.jobId,
+        Directory: directory,
         JobVersion: execution.jobVersion,
         Time: new Date(atMs).toISOString(),
         State: execution.state,

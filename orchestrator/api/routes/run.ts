@@ -17,9 +17,9 @@ import { readForm } from "../framework/form.ts";
 import type { AddRoute } from "../framework/operation.ts";
 import { durationSchema, NAMESPACE, parameter } from "../framework/parameters.ts";
 import { readJobLog } from "../logs/log-reader.ts";
+import { outcomesOf } from "../results/outcomes.ts";
 import { readRunForm, USAGE } from "../submit/run-form.ts";
 import { IDEMPOTENCY_KEY, submit } from "../submit/submission.ts";
-import { outcomesOf } from "./job-nodes.ts";
 
 const DEFAULT_WAIT_MS = 300_000;
 const RUN_WAIT = parameter("wait", durationSchema, "How long to wait for its end; by default 5m");

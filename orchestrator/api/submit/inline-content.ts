@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { DunlinError, invalid } from "../../../core/base/errors.ts";
 import { quote, suggest } from "../../../core/base/messages.ts";
 import { formatBytes, KiB } from "../../../core/base/units.ts";
-import type { JobSpec } from "../../../core/model/job-spec.ts";
+import { allTasksOf, type JobSpec } from "../../../core/model/job-spec.ts";
 import {
   COMPONENT_MEDIA_TYPE,
   isComponent,
@@ -50,11 +50,11 @@ export async function storeInlineContent(
 ): Promise<JobSpec> {
   const spec = withUploadedModules(given);
   const large: Uint8Array[] = [];
-  const scripts = spec.Tasks.flatMap((task) => scriptOf(task) ?? []);
-  const modules = spec.Tasks.flatMap(moduleSourcesOf);
+  const scripts = allTasksOf(spec).flatMap((task) => scriptOf(task) ?? []);
+  const modules = allTasksOf(spec).flatMap(moduleSourcesOf);
   let inlineBytes = 0;
 
-  for (const source of spec.Tasks.flatMap(sourcesOf).filter(isInline)) {
+  for (const source of allTasksOf(spec).flatMap(sourcesOf).filter(isInline)) {
     const content = await contentOf(source, uploads, blobs);
     if (!content) continue;
     const script = scripts.find((each) => each.source === source);

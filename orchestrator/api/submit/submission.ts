@@ -2,7 +2,9 @@ import { integer, matching, text } from "../../../core/jobfile/schema/fields.ts"
 import type { Submission } from "../../../core/jobfile/schema/job-schema.ts";
 import type { JobSpec } from "../../../core/model/job-spec.ts";
 import { uploadsNamedBy } from "../../../core/model/uploads.ts";
+import { jobsOf } from "../../../core/model/workflow.ts";
 import { requireNamespace } from "../../access/caller.ts";
+import { pinJobSources } from "../../jobs/job-inputs.ts";
 import type { Submitted } from "../../jobs/jobs.ts";
 import { checkNamedNodes } from "../../jobs/named-nodes.ts";
 import type { Precondition } from "../../jobs/precondition.ts";
@@ -70,6 +72,7 @@ async function complete(
 ): Promise<JobSpec> {
   const spec = await storeInlineContent(submission.spec, uploads, asSeenBy(c, services, blobs));
   await services.interpreters.attachTo(spec, blobs);
+  await pinJobSources(services.records, spec);
   return spec;
 }
 
@@ -90,9 +93,11 @@ async function check(
   spec: JobSpec,
 ): Promise<void> {
   requireNamespace(c.var.caller, spec.Namespace);
-  checkQueue(writer.state, spec);
-  checkNamedNodes(writer.state, spec);
-  storage.checkPublisher(spec);
-  notifier.check(spec);
-  await secrets.check(spec);
+  for (const each of new Set([spec, ...jobsOf(spec)])) {
+    checkQueue(writer.state, each);
+    checkNamedNodes(writer.state, each);
+    storage.checkPublisher(each);
+    notifier.check(each);
+    await secrets.check(each);
+  }
 }

@@ -24,6 +24,7 @@ import type { Moment } from "../../scheduler/plan/evaluation.ts";
 import type { HistoryEvent } from "../../scheduler/plan/history.ts";
 import type { Snapshot } from "../../scheduler/plan/snapshot.ts";
 import { jobExplainer, LIST_NODE_CHECKS_MAX } from "../../scheduler/queries/explain.ts";
+import { stepRunViews } from "./step-runs.ts";
 import { warningsOf } from "./warnings.ts";
 
 /** Jobs, executions and events as the API shows them: Bacalhau's shapes, with a few more fields. */
@@ -54,11 +55,16 @@ export function jobViewer(
   { isList = false } = {},
 ): (job: Job) => JobView {
   const explain = jobExplainer(state, now, isList ? LIST_NODE_CHECKS_MAX : undefined);
+  const liveChild = (jobId: string): Job | undefined => {
+    const child = state.job(jobId);
+    return child && { ...child, message: explain(child) };
+  };
   return (job) => {
     const isLatest = state.job(job.id)?.version === job.version;
     return {
       ...jobView({ ...job, message: explain(job) }, warningsOf(state, job, now)),
       Position: isLatest ? state.waiting.positionOf(job.id) : undefined,
+      StepRuns: isList ? undefined : stepRunViews(job, liveChild),
     };
   };
 }

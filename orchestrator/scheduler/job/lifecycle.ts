@@ -3,10 +3,12 @@ import type { Failure } from "../../../core/base/failure.ts";
 import { type Execution, isBidding, isLive } from "../../../core/model/execution.ts";
 import { describeRevert, type Job, type Release } from "../../../core/model/job.ts";
 import { traitsOf } from "../../../core/model/job-kinds.ts";
-import { isLongRunning, isPinned } from "../../../core/model/job-spec.ts";
+import { allTasksOf, isLongRunning, isPinned, type JobSpec } from "../../../core/model/job-spec.ts";
 import { definitionOf, releaseOf, updatePolicyOf } from "../../../core/model/rollout.ts";
 import { replacedBy } from "../../../core/model/status-messages.ts";
 import { taggedImageOf } from "../../../core/model/task/image.ts";
+import { inputKeyOf, jobSourcesOf } from "../../../core/model/task/job-source.ts";
+import { plannedRuns } from "../../../core/model/workflow.ts";
 import type { Draft } from "../plan/draft.ts";
 import type { CauseOf } from "../plan/evaluation.ts";
 import { matchingNodes } from "./partitions.ts";
@@ -24,6 +26,8 @@ export function submitJob(draft: Draft, submitted: Submitted): Job {
       : undefined;
   if (!inherited)
     cancelExecutions(draft, draft.executionsOf(jobId), replacedBy(`version ${version}`));
+  for (const child of running?.stepRuns ? draft.liveChildrenOf(jobId) : [])
+    stopJob(draft, { jobId: child.id, reason: replacedBy(`version ${version} of its workflow`) });
   const sequence = draft.nextSequence();
   const job: Job = {
     id: jobId,
@@ -39,6 +43,10 @@ export function submitJob(draft: Draft, submitted: Submitted): Job {
     targets: traitsOf(spec).skipsNodes
       ? (targets ?? spec.Nodes ?? matchingNodes(draft, spec))
       : undefined,
+    stepRuns:
+      submitted.stepRuns ?? (spec.Steps && !spec.Trigger ? plannedRuns(spec.Steps) : undefined),
+    continues: submitted.continues,
+    inputs: inputsInUse({ ...running?.inputs, ...submitted.inputs }, spec, inherited?.carried),
     generation: restoredGenerationOf(submitted),
     resolvedTags: (running ?? previous)?.resolvedTags,
     ...inherited,
@@ -59,6 +67,18 @@ export function submitJob(draft: Draft, submitted: Submitted): Job {
   };
   draft.addVersion(job, previous);
   return job;
+}
+
+/** A revert by the scheduler needs the inputs of the earlier versions that the job carries. */
+function inputsInUse(
+  known: Required<Job>["inputs"],
+  spec: JobSpec,
+  carried: Release[] = [],
+): Job["inputs"] {
+  if (Object.keys(known).length === 0) return undefined;
+  const specs = [spec, ...carried.map((release) => release.spec)];
+  const keys = new Set(specs.flatMap(allTasksOf).flatMap(jobSourcesOf).map(inputKeyOf));
+  return Object.fromEntries(Object.entries(known).filter(([key]) => keys.has(key)));
 }
 
 /** A revert must run the image that the old version ran, although the same tag may name both. */

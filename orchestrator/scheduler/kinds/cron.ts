@@ -6,6 +6,7 @@ import {
   scheduledAfter,
 } from "../../../core/model/cron.ts";
 import type { CronState, Job } from "../../../core/model/job.ts";
+import { withTasks } from "../../../core/model/job-spec.ts";
 import { replacedBy, waitingSince } from "../../../core/model/status-messages.ts";
 import type { Task } from "../../../core/model/task/task.ts";
 import {
@@ -87,11 +88,9 @@ function submitDueRuns(draft: Draft, job: Job, trigger: CronTrigger): string[] {
 
 function submitRun(draft: Draft, job: Job, scheduledMs: number): string {
   const time = new Date(scheduledMs).toISOString();
-  const [first, ...others] = job.spec.Tasks;
   const withTime = (task: Task): Task => ({ ...task, Env: { ...task.Env, TRIGGER_TIME: time } });
   return submitChild(draft, job, time.replace(/[-:]|\.\d+/g, ""), {
-    ...job.spec,
+    ...withTasks(job.spec, withTime),
     Trigger: undefined,
-    Tasks: [withTime(first), ...others.map(withTime)],
-  });
+  }).id;
 }

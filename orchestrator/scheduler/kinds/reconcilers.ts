@@ -7,8 +7,17 @@ import { cron } from "./cron.ts";
 import { gang } from "./gang/gang.ts";
 import { daemon, service } from "./long-running.ts";
 import { ops } from "./ops.ts";
+import { workflow } from "./workflow.ts";
 
-const RECONCILERS: Record<JobKind, Reconciler> = { batch, ops, service, daemon, gang, cron };
+const RECONCILERS: Record<JobKind, Reconciler> = {
+  batch,
+  ops,
+  service,
+  daemon,
+  gang,
+  cron,
+  workflow,
+};
 
 export function reconcilerOf({ spec }: Job): Reconciler {
   return RECONCILERS[kindOf(spec)];

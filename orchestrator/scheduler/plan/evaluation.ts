@@ -26,6 +26,10 @@ export type Cause =
       revert?: Job["revert"];
       /** For a requested revert, the generation of the version that it restores. */
       generation?: number;
+      inputs?: Job["inputs"];
+      /** For a rerun that goes on from a failure, what it keeps of the version that failed. */
+      continues?: Job["continues"];
+      stepRuns?: Job["stepRuns"];
     }
   | { type: "rollout-action-requested"; jobId: string; action: RolloutAction; toAll?: boolean }
   | { type: "node-overrides-set"; nodeId: string; arrangement: NodeOverrides }

@@ -22,6 +22,7 @@ export function JobActions(details: JobDetails): JSX.Element {
     runTraitsOf(job).skipsNodes &&
     isOver &&
     outcomes.Summary.some(({ State }) => State !== "Completed");
+  const hasIncompleteSteps = isOver && job.StepRuns?.some(({ State }) => State !== "Completed");
   const makeVersion = async (how: string, fields: object): Promise<void> => {
     await changeJob(job, `/${how}`, fields, { latest: versions[0]?.Version });
     goTo(jobPath(job.ID));
@@ -73,10 +74,10 @@ export function JobActions(details: JobDetails): JSX.Element {
               ? "It runs as a new version of this job."
               : "Its copies are restarted, as a new version of this job."}
           </p>
-          {hasIncompleteNodes && (
+          {(hasIncompleteNodes || hasIncompleteSteps) && (
             <label class="row">
               <input type="checkbox" name="failed" defaultChecked />
-              Only on the nodes that did not complete
+              Only {hasIncompleteSteps ? "the steps" : "on the nodes"} that did not complete
             </label>
           )}
         </Action>

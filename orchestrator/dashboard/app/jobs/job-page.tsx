@@ -26,6 +26,7 @@ import { Logs } from "./logs.tsx";
 import { Members, Outcomes } from "./outcomes.tsx";
 import { Results } from "./results.tsx";
 import { Rollout } from "./rollout.tsx";
+import { Steps } from "./steps.tsx";
 import { Timeline } from "./timeline.tsx";
 import { FIRED_BY, Trigger } from "./trigger.tsx";
 import { TriggerPlots } from "./trigger-plots.tsx";
@@ -46,6 +47,7 @@ export function JobPage({ reference }: { reference: string }): JSX.Element {
     ({ Kind, JobID }, known) =>
       !known ||
       JobID === known.job.ID ||
+      known.job.StepRuns?.some((run) => run.JobID !== undefined && run.JobID === JobID) ||
       known.job.Position !== undefined ||
       (Kind === "node" && !hasEnded(known.job.State.StateType)),
   );
@@ -108,13 +110,14 @@ export function JobPage({ reference }: { reference: string }): JSX.Element {
         <div class="stack">
           <HeldBids {...details} />
           <Rollout {...details} />
+          <Steps job={job} />
           {runsItself && <Members {...details} />}
           {runsItself && (!traitsOf(job).isAllOrNothing || hasRefusals) && (
             <Outcomes {...details} />
           )}
           <Trigger {...details} />
           <TriggerPlots {...details} />
-          {runsItself && <Logs key={job.Version} {...details} />}
+          {(runsItself || job.StepRuns) && <Logs key={job.Version} {...details} />}
           <Results {...details} />
           <Egress {...details} />
           <Definition job={job} />
@@ -174,7 +177,7 @@ function About({ job, executions }: JobDetails): JSX.Element {
           ),
           Priority: job.Priority !== 0 && job.Priority,
           Preemptible: job.Preemptible && `With ${job.GracePeriod} to end`,
-          ...(runKindOf(job) === "gang" ? roleFacts(job) : taskFacts(job)),
+          ...(runKindOf(job) === "gang" ? roleFacts(job) : !job.Steps && taskFacts(job)),
           Tasks:
             hasLifecycleTasks(job) &&
             stagesOf(job.Tasks)

@@ -129,9 +129,12 @@ function JobTable({ jobs }: { jobs: JobView[] }): JSX.Element {
           </a>
         ),
         State: ({ State }) => <Badge state={State.StateType} />,
-        "-Type": ({ Type, Tasks }) => (
+        "-Type": ({ Type, Tasks, Steps }) => (
           <span class="unbroken">
-            {Type} <span class="muted">· {Tasks[0].Engine.Type}</span>
+            {Type}{" "}
+            <span class="muted">
+              · {Steps ? plural(Steps.length, "step") : Tasks[0].Engine.Type}
+            </span>
           </span>
         ),
         "+Status": (job) =>

@@ -27,6 +27,7 @@ export function Results({ job, results, executions }: JobDetails): JSX.Element |
       <Table
         rows={Items}
         columns={{
+          Directory: ({ Directory }) => Directory,
           Member: ({ PartitionIndex }) => memberNameAt(job, PartitionIndex),
           Node: ({ NodeID }) => <NodeLink name={NodeID} />,
           "-Partition": ({ PartitionIndex }) => (isPartitioned ? PartitionIndex : undefined),

@@ -22,8 +22,11 @@ export interface FileSlot {
 /** A text that is not valid YAML or JSON has no slots. */
 export function slotsIn(text: string): FileSlot[] {
   const { contents, errors } = yaml().parseDocument(text);
-  const tasks = errors.length > 0 ? [] : itemsOf(field(unwrapped(contents), "Tasks"));
-  return tasks.flatMap((task) => {
+  const job = errors.length > 0 ? undefined : unwrapped(contents);
+  const tasks = [job, ...itemsOf(field(job, "Steps"))].flatMap((owner) =>
+    itemsOf(field(owner, "Tasks")).map((task) => ({ task, named: owner === job ? task : owner })),
+  );
+  return tasks.flatMap(({ task, named }) => {
     const params = field(field(task, "Engine"), "Params");
     const entry = field(params, "EntryModule");
     // A stored job's File was made from its Code, if it has Code.
@@ -39,7 +42,7 @@ export function slotsIn(text: string): FileSlot[] {
       ...itemsOf(field(task, "InputSources")).map((each) => inlineSlot(each)),
       stdinSlot(field(task, "Stdin")),
     ];
-    const suffix = tasks.length > 1 ? ` of ${textIn(task, "Name")}` : "";
+    const suffix = tasks.length > 1 ? ` of ${textIn(named, "Name")}` : "";
     return slots.flatMap((slot) => (slot ? [{ ...slot, label: slot.label + suffix }] : []));
   });
 }

@@ -1,6 +1,18 @@
-import { DunlinError } from "../../../core/base/errors.ts";
-import type { Execution } from "../../../core/model/execution.ts";
-import type { Services } from "../framework/context.ts";
+import { DunlinError } from "../../core/base/errors.ts";
+import type { Execution } from "../../core/model/execution.ts";
+import type { BlobStore } from "../blobs/blob-store.ts";
+import type { BlobOwners } from "../blobs/owners.ts";
+import type { Watchers } from "../state/watchers.ts";
+import type { Writer } from "../state/writer.ts";
+import type { ResultRequests } from "./result-requests.ts";
+
+interface Services {
+  resultRequests: ResultRequests;
+  watchers: Watchers;
+  blobs: BlobStore;
+  blobOwners: BlobOwners;
+  writer: Writer;
+}
 
 const PRESENCE_CHECK_MS = 1000;
 

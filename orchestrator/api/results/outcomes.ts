@@ -1,0 +1,67 @@
+import type { NodeOutcome } from "../../../core/api/replies/index.ts";
+import { DunlinError, invalid } from "../../../core/base/errors.ts";
+import { hasEnded, type Job, resultPartsOf } from "../../../core/model/job.ts";
+import { runTraitsOf, traitsOf } from "../../../core/model/job-kinds.ts";
+import type { StepRun } from "../../../core/model/workflow.ts";
+import type { RestOfJob } from "../../jobs/jobs.ts";
+import { explainWaiting } from "../../scheduler/queries/explain.ts";
+import type { Services } from "../framework/context.ts";
+import { nodeOutcomes } from "../views/node-outcomes.ts";
+
+export async function outcomesOf(
+  { records, writer, now }: Services,
+  job: Job,
+): Promise<NodeOutcome[]> {
+  const executions = await records.executionsOf(job);
+  return nodeOutcomes(
+    job,
+    executions,
+    (nodeId) => writer.state.presence(nodeId).connected,
+    hasEnded(job.state) ? undefined : explainWaiting(writer.state, job.id, now()),
+  );
+}
+
+async function unfinishedNodes(services: Services, job: Job | undefined): Promise<string[]> {
+  const outcomes = job && traitsOf(job.spec).skipsNodes ? await outcomesOf(services, job) : [];
+  return outcomes.filter(({ State }) => State !== "Completed").map(({ NodeID }) => NodeID);
+}
+
+/** The part of an ended job that a rerun of its failures must run. @throws if there is none. */
+export async function restOf(services: Services, job: Job): Promise<RestOfJob> {
+  if (job.stepRuns?.some(({ state }) => state !== "Completed"))
+    return { stepRuns: await restOfWorkflow(services, job, job.stepRuns) };
+  if (!runTraitsOf(job.spec).skipsNodes && !job.stepRuns)
+    throw invalid("OnlyFailed: is for ops jobs and workflows", "Rerun the whole job.");
+  const targets = await unfinishedNodes(services, job);
+  if (targets.length > 0) return { targets, continues: resultPartsOf(job) };
+  throw new DunlinError(
+    "ResourceInUse",
+    `The job has no ${job.stepRuns ? "step" : "node"} that failed or was skipped`,
+    "Rerun the whole job.",
+  );
+}
+
+/** Keeps what has completed, unless it follows a step that runs again and so may read other results. */
+async function restOfWorkflow(
+  services: Services,
+  { spec }: Job,
+  runs: StepRun[],
+): Promise<StepRun[]> {
+  const redone = new Set<string>();
+  const rest: StepRun[] = [];
+  for (const run of runs) {
+    const { step, values, continues = [], job } = run;
+    const { DependsOn = [] } = spec.Steps?.find(({ Name }) => Name === step) ?? {};
+    const isOutdated = DependsOn.some((name) => redone.has(name));
+    if (run.state === "Completed" && !isOutdated) {
+      rest.push(run);
+      continue;
+    }
+    redone.add(step);
+    const targets =
+      isOutdated || !job ? [] : await unfinishedNodes(services, await services.records.jobAt(job));
+    const kept = job && targets.length > 0 && { targets, continues: [...continues, job] };
+    rest.push({ step, values, state: "Waiting", ...kept });
+  }
+  return rest;
+}
