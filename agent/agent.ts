@@ -107,6 +107,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     node,
     keyId,
     queueDisk: options.queueDisk,
+    policy: options.policy,
     states,
     publishers: options.publishers,
     siteBroker,

@@ -268,6 +268,7 @@ function startWithIdentity(options: DeviceOptions, onNewIdentity: () => void): P
       hostVariables: options.hostVariables,
       callbacks,
       kept,
+      policy,
       queueDisk: await queueDiskIn(directory, queueBytes, { ...options, disk }),
       workDirectory: join(directory, WORK_DIRECTORY),
       blobs,

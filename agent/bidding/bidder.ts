@@ -18,7 +18,7 @@ import { BID_STRATEGIES, type BidRequest, type BidStrategy } from "./strategies.
 export type BidDecision = { refusal: Refusal } | { cost: Cost; waitsBecause?: string };
 
 export interface BidderOptions
-  extends Pick<BidRequest, "engines" | "publishers" | "siteBroker" | "vault"> {
+  extends Pick<BidRequest, "engines" | "publishers" | "siteBroker" | "vault" | "policy"> {
   node: { name: string; readonly info: NodeInfo };
   sources: Sources;
   blobs: BlobClient;

@@ -6,12 +6,14 @@ import type { NodeInfo } from "../../core/model/node.ts";
 import { sumResources } from "../../core/model/resources.ts";
 import { demandOf, type Task } from "../../core/model/task/task.ts";
 import { topicFilterOf } from "../../core/model/task/topic-template.ts";
-import { mqttSourceOf, siteOutputOf } from "../../core/model/trigger.ts";
+import { fileSourceOf, mqttSourceOf, siteOutputOf } from "../../core/model/trigger.ts";
 import type { Assignment } from "../../core/protocol/messages.ts";
 import type { Engines } from "../engines/engine.ts";
 import type { Publishers } from "../publishers/publisher.ts";
 import type { Vault } from "../secrets/vault.ts";
 import type { SiteBroker } from "../site/site-broker.ts";
+import { checkGrant } from "../sources/followed-files.ts";
+import type { PathPolicy } from "../sources/path-policy.ts";
 import type { InputEstimate } from "./input-estimate.ts";
 
 export interface BidRequest {
@@ -26,6 +28,7 @@ export interface BidRequest {
   publishers: Publishers;
   siteBroker?: SiteBroker;
   vault?: Vault;
+  policy?: PathPolicy;
   /** The estimate may call servers, so it is made once, on first use. */
   estimate(): Promise<InputEstimate>;
   /** Where a probe can send its decision on a held bid. */
@@ -82,6 +85,12 @@ const topicsAreAllowed: BidStrategy = ({ assignment: { spec }, task, siteBroker,
   );
 };
 
+const filesAreAllowed: BidStrategy = async ({ assignment, policy }) => {
+  const source = fileSourceOf(assignment.spec.Trigger);
+  const checked = source && (await checkGrant(source, policy));
+  return checked && "refusal" in checked ? permanent(checked.refusal) : undefined;
+};
+
 const variablesAreAllowed: BidStrategy = ({ task, vault }) => permanent(vault?.whyNot(task));
 
 const inputsAreReachable: BidStrategy = async ({ estimate }) => (await estimate()).refusal;
@@ -99,6 +108,7 @@ export const BID_STRATEGIES: readonly BidStrategy[] = [
   forEveryTask(engineCanRunIt),
   resultsCanBeDelivered,
   topicsAreAllowed,
+  filesAreAllowed,
   forEveryTask(variablesAreAllowed),
   inputsAreReachable,
   inputsFitOnDisk,

@@ -4,12 +4,15 @@ import type { InputTraffic } from "../../core/model/execution.ts";
 import { isLongRunning } from "../../core/model/job-spec.ts";
 import type { UsedImage } from "../../core/model/task/image.ts";
 import { deletesInputs, type Task } from "../../core/model/task/task.ts";
+import { fileSourceOf } from "../../core/model/trigger.ts";
 import type { Clock } from "../../core/platform/clock.ts";
 import { readJsonFile } from "../../core/platform/files.ts";
 import { type Assignment, assignmentFor, tasksOf } from "../../core/protocol/messages.ts";
 import type { Engines } from "../engines/engine.ts";
 import type { Meter } from "../link/meter.ts";
 import type { Reporters } from "../secrets/redact.ts";
+import { withFilesMounted } from "../sources/followed-files.ts";
+import type { PathPolicy } from "../sources/path-policy.ts";
 import type { Sources, StagingContext } from "../sources/source.ts";
 import type { Spools } from "../spool/spools.ts";
 import type { NodeFacts } from "./environment.ts";
@@ -26,6 +29,8 @@ export interface StagingOptions {
   retained?: RetainedInputs;
   meter?: Meter;
   spools?: Spools;
+  /** Absent where the agent has no files to follow, as in the simulation. */
+  policy?: PathPolicy;
 }
 
 export interface StagingReporters extends Partial<Reporters> {
@@ -100,6 +105,9 @@ export async function stageRun(
     if (image) staging = { ...staging, image };
     // The execution that holds a trigger only waits. Each run that it fires gets a part of its own.
     const { Trigger, Namespace } = assignment.spec;
+    const files = fileSourceOf(Trigger);
+    if (files?.Each === "file")
+      staging.mounts = await withFilesMounted(staging.mounts, files, options.policy);
     if (deletesInputs(task) && !Trigger)
       staging = { ...staging, ...(await spools?.stage(Namespace, task, staging.mounts, context)) };
   } finally {

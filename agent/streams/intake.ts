@@ -22,15 +22,19 @@ const LAST_MESSAGES = { quietMs: 1000, waitMsMax: 600_000 };
 /** The number of a QoS 0 message. It comes before all others, so it counts as acknowledged. */
 const NO_ACKNOWLEDGEMENT = -1;
 
-export interface IntakeOptions extends Platform {
-  /** Names the job's session on the site's broker. */
-  clientKey: string;
-  broker: Pick<SiteBroker, "openSession" | "removeSession"> | undefined;
+/** What a source needs to add messages to a job's input queue. */
+export interface QueueAccess {
   counter: Counter;
   queues: JobQueues;
   budget: Budget;
   dropsOldest(): boolean;
   countDrops(messages: number): void;
+}
+
+export interface IntakeOptions extends Platform, QueueAccess {
+  /** Names the job's session on the site's broker. */
+  clientKey: string;
+  broker: Pick<SiteBroker, "openSession" | "removeSession"> | undefined;
 }
 
 /**

@@ -11,7 +11,7 @@ import { sleep } from "../../core/platform/clock.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { Budget, type BudgetOptions } from "./budget.ts";
 import type { Counter } from "./counter.ts";
-import { Intake, type IntakeOptions } from "./intake.ts";
+import { Intake, type IntakeOptions, type QueueAccess } from "./intake.ts";
 import {
   type FailedDetails,
   JobQueues,
@@ -32,6 +32,7 @@ export interface StreamOptions
 /** One job's messages on this node, within its disk budget. It outlives the job's executions. */
 export class Stream {
   readonly queues: JobQueues;
+  readonly access: QueueAccess;
   readonly intake: Intake;
   readonly state: StoredState;
   /** The running version's readers of the input and the output. */
@@ -65,14 +66,14 @@ export class Stream {
     });
     this.state = new StoredState(this.queues);
     this.#budget = new Budget(this.queues, options);
-    this.intake = new Intake({
-      ...options,
+    this.access = {
       counter: this.#counter,
       queues: this.queues,
       budget: this.#budget,
       dropsOldest: () => this.#dropsOldest,
       countDrops: (messages) => this.#countDrops(messages),
-    });
+    };
+    this.intake = new Intake({ ...options, ...this.access });
   }
 
   get isStopped(): boolean {

@@ -10,6 +10,7 @@ import type { Stream } from "../streams/stream.ts";
 import type { Firing, RunEnd, TriggerContext } from "./firing.ts";
 
 const BACKLOG_BYTES_MAX = 16 * MiB;
+const FILE_BACKLOG = 1000;
 /** While runs are quick, more and more of them go to the engine together. */
 const SERIES = { runsMax: 256, quickMs: 100 };
 const NEWLINE = Buffer.from("\n");
@@ -25,19 +26,23 @@ interface Batch {
 
 /** What a run is given of one message, or of a batch. */
 export function messageInput(
-  { MQTT }: Pick<StreamTrigger, "MQTT">,
+  { MQTT, File }: Pick<StreamTrigger, "MQTT" | "File">,
   topic: string,
   messages: { payload: Buffer }[],
 ): Firing {
-  const stdin = MQTT?.Batch
+  const stdin = (MQTT ?? File)?.Batch
     ? Buffer.concat(messages.flatMap(({ payload }) => [payload, NEWLINE]))
     : messages[0]?.payload;
-  return { topic, stdin, env: { MQTT_TOPIC: topic, MQTT_MESSAGES: String(messages.length) } };
+  const count = String(messages.length);
+  const env: Record<string, string> = File
+    ? { FILE_PATH: topic, FILE_MESSAGES: count }
+    : { MQTT_TOPIC: topic, MQTT_MESSAGES: count };
+  return { topic, stdin, env };
 }
 
 /** Fires for each message in the job's input queue, or for each batch of them. */
 export async function watchTopic(
-  { MQTT, Concurrency }: StreamTrigger,
+  { MQTT, File, Concurrency }: StreamTrigger,
   stream: Stream,
   version: number,
   context: TriggerContext,
@@ -50,7 +55,8 @@ export async function watchTopic(
   const running = new Set<Promise<void>>();
   /** What the batches in `gathering` hold. */
   const held = { messages: 0, bytes: 0 };
-  const { Batch, Backlog = 1 } = MQTT ?? {};
+  const { Batch } = MQTT ?? File ?? {};
+  const Backlog = MQTT?.Backlog ?? Math.max(FILE_BACKLOG, Batch?.Size ?? 1);
   const sizeMax = Math.min(Batch?.Size ?? 1, Backlog);
   let seriesSize = 1;
   const heldBytesOf = ({ topic, entries, bytes }: Batch): number =>
@@ -92,7 +98,9 @@ export async function watchTopic(
   }
 
   function gather(entry: Entry<InputDetails>): void {
-    const { topic, payload } = entry.message;
+    const { payload } = entry.message;
+    // Each whole file has a topic of its own, so their paths are gathered together.
+    const topic = File?.Each === "file" ? "" : entry.message.topic;
     const bytes = payload.length + (Batch ? NEWLINE.length : 0);
     const earlier = gathering.get(topic);
     if (earlier && earlier.bytes + bytes > STDIN_BYTES_MAX) release(earlier);
@@ -121,10 +129,10 @@ export async function watchTopic(
     ready.push(batch);
   }
 
-  function firingOf({ topic, entries }: Batch): Firing {
+  function firingOf({ entries }: Batch): Firing {
     const messages = entries.map(({ message }) => message);
     return {
-      ...messageInput({ MQTT }, topic, messages),
+      ...messageInput({ MQTT, File }, messages[0]?.topic ?? "", messages),
       isReplay: messages.some(({ details }) => details?.isReplay),
       onEnd: (end: RunEnd) => finish(entries, end),
     };

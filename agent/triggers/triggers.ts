@@ -18,6 +18,7 @@ import type { Publishers } from "../publishers/publisher.ts";
 import type { TriggerHost, TriggerWrapper } from "../runs/trigger-host.ts";
 import type { ResolvedSecrets } from "../secrets/vault.ts";
 import type { SiteBroker } from "../site/site-broker.ts";
+import type { PathPolicy } from "../sources/path-policy.ts";
 import type { Streams } from "../streams/streams.ts";
 import { fire } from "./fire.ts";
 import type { TriggerContext } from "./firing.ts";
@@ -33,6 +34,7 @@ export interface TriggersOptions extends Platform {
   publishers: Publishers;
   siteBroker?: SiteBroker;
   queueDisk?: QueueDisk;
+  policy?: PathPolicy;
   clockSkewMs(): number | undefined;
 }
 
@@ -107,7 +109,7 @@ export class Triggers implements TriggerWrapper {
     host: TriggerHost,
     parentRun: EngineRun,
   ): Promise<never> {
-    const { node, states, publishers, clockSkewMs, clock, random, logger } = this.#options;
+    const { node, states, publishers, policy, clockSkewMs, clock, random, logger } = this.#options;
     const { jobId, jobVersion: version } = assignment.execution;
     const { signal } = parentRun;
     setMaxListeners(0, signal);
@@ -151,12 +153,18 @@ export class Triggers implements TriggerWrapper {
       }
       if (!stream) throw new Error("an MQTT trigger has no queue");
       const { task } = parentRun;
-      if (descriptorOf(task.Engine).runsHandlers) {
-        const { runHandler } = await import("./handlers/run-handler.ts");
-        const published = isPublished ? output : undefined;
-        await runHandler({ ...parts, stream, output: published, version, task, trigger, signal });
-      }
-      return await watchTopic(trigger, stream, version, context);
+      const consume = async (signal: AbortSignal): Promise<never> => {
+        if (descriptorOf(task.Engine).runsHandlers) {
+          const { runHandler } = await import("./handlers/run-handler.ts");
+          const published = isPublished ? output : undefined;
+          await runHandler({ ...parts, stream, output: published, version, task, trigger, signal });
+        }
+        return await watchTopic(trigger, stream, version, { ...context, signal });
+      };
+      if (!trigger.File || !policy) return await consume(signal);
+      const { whileFollowing } = await import("../files/follow-files.ts");
+      const following = { source: trigger.File, policy, access: stream.access, clock, signal };
+      return await whileFollowing(following, consume);
     } finally {
       await output?.close();
     }

@@ -18,6 +18,7 @@ import { DEFAULT_QUEUE } from "../../core/model/queue.ts";
 import { formatConstraint } from "../../core/model/selectors.ts";
 import { hasLifecycleTasks, stagesOf } from "../../core/model/task/lifecycle.ts";
 import { nameOfRun } from "../../core/model/workflow.ts";
+import { causesOf } from "../../core/model/trigger.ts";
 import type { JobsQuery } from "../client/inputs.ts";
 import { type ResultFlags, resultsQueryOf } from "../results/selection.ts";
 import type { ClientFlags, ListFlags } from "../settings/options.ts";
@@ -207,7 +208,9 @@ function summaryOf(job: JobView): Line[] {
       job.Trigger &&
         ("Cron" in job.Trigger
           ? `${job.Trigger.Cron}, ${job.Trigger.TimeZone}`
-          : job.Trigger.MQTT?.Topic),
+          : causesOf(job.Trigger)
+              .map((cause) => cause.join(" "))
+              .join(", and ")),
     ],
     ["Job set", job.JobSet],
     ["Named nodes", job.Nodes?.join(", ")],

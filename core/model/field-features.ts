@@ -13,6 +13,7 @@ export const FIELD_FEATURES = {
   Broker: "remote-broker",
   Lifecycle: "task-lifecycle",
   "Trigger.Every": "trigger-every",
+  "Trigger.File": "trigger-file",
 } as const;
 
 /** The job's fields that only an agent with the matching feature applies. */
@@ -29,6 +30,7 @@ export function newerFieldsOf(
     ...(hasRemoteBroker(Publisher) ? (["Broker"] as const) : []),
     ...(Stdin ? (["Stdin"] as const) : []),
     ...(isStream(Trigger) && Trigger.Every ? (["Trigger.Every"] as const) : []),
+    ...(isStream(Trigger) && Trigger.File ? (["Trigger.File"] as const) : []),
     ...(descriptorOf(Engine).newerParams?.(Engine.Params) ?? []),
   ];
 }

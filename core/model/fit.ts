@@ -21,7 +21,7 @@ import { descriptorOf } from "./task/engines/engines.ts";
 import { stagesOf, tasksRunWith } from "./task/lifecycle.ts";
 import { credentialsOf } from "./task/secret-references.ts";
 import { demandOf, hostAccessOf, sourcesOf, type Task } from "./task/task.ts";
-import { hasRemoteBroker, mqttSourceOf } from "./trigger.ts";
+import { fileSourceOf, hasRemoteBroker, mqttSourceOf } from "./trigger.ts";
 import { wasmFeaturesOf, whyLacksFeatures } from "./wasm/features.ts";
 
 /** All that a task and those around it ask of a node. Tasks with equal needs fit the same nodes. */
@@ -51,6 +51,7 @@ export function needsOf(spec: JobSpec, task: Task): Needs {
   const allOf = <T>(of: (task: Task) => T[]): T[] => [...new Set(tasks.flatMap(of))];
   const mostOf = <T>(levels: readonly T[], of: (task: Task) => T): T =>
     levels[Math.max(...tasks.map((each) => levels.indexOf(of(each))))] as T;
+  const hostPaths = mostOf(["none", "read", "write"] as const, hostAccessOf);
   return {
     engines: allOf(({ Engine }) => [Engine.Type]),
     sources: allOf((each) => sourcesOf(each).map(({ Type }) => Type)).sort(),
@@ -60,7 +61,7 @@ export function needsOf(spec: JobSpec, task: Task): Needs {
     subscribes: mqttSourceOf(spec.Trigger) !== undefined,
     newerFields: allOf((each) => newerFieldsOf(spec, each)),
     network: mostOf(NETWORK_REACHES, ({ Network }) => reachOf(Network)),
-    hostPaths: mostOf(["none", "read", "write"] as const, hostAccessOf),
+    hostPaths: hostPaths === "none" && fileSourceOf(spec.Trigger) ? "read" : hostPaths,
     constraints: Constraints.filter((constraint) => !isPreference(constraint)),
     tolerations: Tolerations,
     isPerNode: isPerNode(spec),

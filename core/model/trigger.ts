@@ -5,6 +5,10 @@ export const OVERLAPS = ["Skip", "Queue", "Replace"] as const;
 
 export const OVERFLOWS = ["wait", "drop-oldest"] as const;
 
+export const FILE_UNITS = ["line", "file"] as const;
+
+export const FILE_STARTS = ["start", "end"] as const;
+
 /** For the messages that a node keeps on disk for a job. Both are absent unless they are set. */
 export interface QueueSettings {
   /** Lowers the job's disk budget. */
@@ -40,11 +44,24 @@ export interface MqttSource {
   Topic: string;
   QoS: 0 | 1;
   Backlog: number;
-  Batch?: { Size: number; Wait: string };
+  Batch?: Batching;
+}
+
+export interface Batching {
+  Size: number;
+  Wait: string;
 }
 
 export interface FileSource {
+  /** An absolute path, which may have wildcards. */
   Path: string;
+  /** What makes a message: a line that is added, or a file that is finished. */
+  Each: (typeof FILE_UNITS)[number];
+  /** Whether what exists when the job first starts on a node is read. */
+  From: (typeof FILE_STARTS)[number];
+  /** How long a file must be unchanged to be finished. Present if `Each` is `file`. */
+  Settle?: string;
+  Batch?: Batching;
 }
 
 export interface MqttPublisherParams {
@@ -174,6 +191,20 @@ export function isStream(trigger: TriggerSpec | undefined): trigger is StreamTri
 
 export function mqttSourceOf(trigger: TriggerSpec | undefined): MqttSource | undefined {
   return isStream(trigger) ? trigger.MQTT : undefined;
+}
+
+export function fileSourceOf(trigger: TriggerSpec | undefined): FileSource | undefined {
+  return isStream(trigger) ? trigger.File : undefined;
+}
+
+/** What fires the trigger. Each part is some words and the value that follows them. */
+export function causesOf({ MQTT, File, Every }: StreamTrigger): [words: string, value: string][] {
+  const causes: [string, string | undefined][] = [
+    ["messages to", MQTT?.Topic],
+    [File?.Each === "file" ? "new files at" : "lines of", File?.Path],
+    ["a tick every", Every],
+  ];
+  return causes.flatMap(([words, value]) => (value === undefined ? [] : [[words, value]]));
 }
 
 /** Applies `Overlap` to the scheduled times that are already waiting and those that have just come due. */

@@ -4,6 +4,7 @@ import { invalid } from "../../base/errors.ts";
 import { wrongField } from "../../base/problems.ts";
 import { KiB, parseBytes, tidyAmount } from "../../base/units.ts";
 import { checkCron, checkTimeZone } from "../../model/cron.ts";
+import { checkFilePattern, FilePattern } from "../../model/file-pattern.ts";
 import type { JobSpec } from "../../model/job-spec.ts";
 import { forwardsMessages, storesEachRun } from "../../model/job-spec.ts";
 import { checkBrokerUrl } from "../../model/net/broker-url.ts";
@@ -11,6 +12,9 @@ import { checkSubscription, covers, withoutShare } from "../../model/net/topic-f
 import { descriptorOf } from "../../model/task/engines/engines.ts";
 import { checkTopicTemplate, topicFilterOf } from "../../model/task/topic-template.ts";
 import {
+  FILE_STARTS,
+  FILE_UNITS,
+  type FileSource,
   isCron,
   isStream,
   type MqttPublisherParams,
@@ -50,18 +54,45 @@ function checkTickInterval(typed: string): string {
   throw invalid(`must be at least ${TICK_MS_MIN}ms`, "Write it like 10s or 1m.");
 }
 
+const batch = fields({
+  Size: integer(1, 100_000).default(100).describe("The most messages in one run; 100 by default"),
+  Wait: duration.default("1s").describe("How long messages are gathered; 1s by default"),
+}).optional();
+
 const mqtt = fields({
   Topic: text(1024).transform(reading(checkSubscription)).describe("A filter, with + and #"),
   QoS: qos,
   Backlog: integer(1, 100_000)
     .default(1000)
     .describe("How many waiting messages are held in memory; 1,000 by default"),
-  Batch: fields({
-    Size: integer(1, 100_000).default(100).describe("The most messages in one run; 100 by default"),
-    Wait: duration.default("1s").describe("How long messages are gathered; 1s by default"),
-  })
+  Batch: batch.describe("One run takes several messages of a topic, a line each"),
+});
+
+const file = fields({
+  Path: text(1024)
+    .transform(reading(checkFilePattern))
+    .describe("An absolute path on the node, which may have wildcards"),
+  Each: oneOf(FILE_UNITS)
+    .default("line")
+    .describe("What makes a message: a line, by default, or a finished file"),
+  From: oneOf(FILE_STARTS)
+    .default("start")
+    .describe("Where a new job begins: at the start, by default, or at the end of what exists"),
+  Settle: duration
     .optional()
-    .describe("One run takes several messages of a topic, a line each"),
+    .describe("With Each: file, how long a file must be unchanged; 1s by default"),
+  Batch: batch.describe("One run takes several lines of a file, or several files' paths"),
+}).transform(({ Settle, ...source }, context): FileSource => {
+  if (source.Each === "line")
+    return Settle === undefined
+      ? source
+      : addProblem(context, "Settle is for whole files", "Leave it out, or add Each: file.");
+  if (new FilePattern(source.Path).root !== "/") return { ...source, Settle: Settle ?? "1s" };
+  return addProblem(
+    context,
+    "the task would be given all of the node's files",
+    "Start the Path with a directory, like /var/spool/camera/*.jpg.",
+  );
 });
 
 export const triggerSchema: z.ZodType<TriggerSpec> = fields({
@@ -83,6 +114,7 @@ export const triggerSchema: z.ZodType<TriggerSpec> = fields({
     .optional()
     .describe("For a daemon: each device is late by its own fixed part of this"),
   MQTT: mqtt.optional().describe("For a daemon: runs for each message on the site's broker"),
+  File: file.optional().describe("For a daemon: runs for each line of a log, or each new file"),
   Every: text(64)
     .transform(reading(checkTickInterval))
     .optional()
@@ -95,13 +127,16 @@ export const triggerSchema: z.ZodType<TriggerSpec> = fields({
   Overflow: oneOf(OVERFLOWS)
     .optional()
     .describe("When QueueSize is used up: wait, by default, or drop-oldest"),
-}).transform(({ MQTT, Every, Concurrency, QueueSize, Overflow, ...cron }, context): TriggerSpec => {
+}).transform((given, context): TriggerSpec => {
+  const { MQTT, File, Every, Concurrency, QueueSize, Overflow, ...cron } = given;
+  if (MQTT && File)
+    return addProblem(context, "can't have both MQTT and File", "Use one job for each source.");
   const queue = {
     ...(QueueSize && { QueueSize }),
     ...(Overflow === "drop-oldest" && { Overflow }),
   };
   const { Cron, TimeZone = "UTC", Overlap = "Skip", CatchUp = 1, Jitter } = cron;
-  const stream = { ...(MQTT && { MQTT }), ...(Every && { Every }) };
+  const stream = { ...(MQTT && { MQTT }), ...(File && { File }), ...(Every && { Every }) };
   const hasStream = Object.keys(stream).length > 0;
   if (Cron !== undefined && !hasStream)
     return { Cron, TimeZone, Overlap, CatchUp, Jitter, Concurrency, ...queue };
@@ -109,7 +144,7 @@ export const triggerSchema: z.ZodType<TriggerSpec> = fields({
     return { ...stream, Concurrency, ...queue };
   return addProblem(
     context,
-    "needs either Cron, or MQTT or Every",
+    "needs either Cron, or MQTT, File or Every",
     "TimeZone, Overlap, CatchUp and Jitter go with Cron.",
   );
 });

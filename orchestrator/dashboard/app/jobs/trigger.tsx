@@ -2,7 +2,7 @@ import type { JSX } from "preact";
 import { formatRate } from "../../../../core/base/units.ts";
 import { shortId } from "../../../../core/model/job.ts";
 import { traitsOf } from "../../../../core/model/job-kinds.ts";
-import { isCron, type TriggerSpec } from "../../../../core/model/trigger.ts";
+import { causesOf, isCron, type TriggerSpec } from "../../../../core/model/trigger.ts";
 import { Card, note, Table } from "../parts/layout.tsx";
 import { NodeLink } from "../parts/summary.tsx";
 import { roughDuration, When } from "../parts/time.tsx";
@@ -67,21 +67,12 @@ function Cause({ trigger }: { trigger: TriggerSpec }): JSX.Element {
     </>
   ) : (
     <>
-      {trigger.MQTT && (
-        <>
-          On messages to <code>{trigger.MQTT.Topic}</code>.{" "}
-        </>
-      )}
-      {trigger.File && (
-        <>
-          On changes to <code>{trigger.File.Path}</code>.{" "}
-        </>
-      )}
-      {trigger.Every && (
-        <>
-          A tick every <code>{trigger.Every}</code>.
-        </>
-      )}
+      {causesOf(trigger).map(([words, value], index) => (
+        <span key={words}>
+          {index === 0 ? "On" : ", and"} {words} <code>{value}</code>
+        </span>
+      ))}
+      .
     </>
   );
 }

@@ -1,0 +1,88 @@
+import { appendFileSync, mkdirSync, realpathSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { clusterOf } from "../support/cluster.ts";
+import { runtimes, scratch } from "../support/environment.ts";
+import { hasLogrotate, rotator } from "../support/followed-files.ts";
+import { SHELL, wasmJob } from "../support/guests.ts";
+import { handlerJob } from "../support/handlers.ts";
+import { ANY_PORTS, dunlin, serve } from "../support/processes.ts";
+
+const handler = (Code, File) =>
+  handlerJob(Code, { Trigger: { File }, task: { Publisher: undefined } });
+
+const COUNT = `export function onMessage({ text }, state) {
+  state.count ??= 0;
+  if (text.startsWith("show")) return console.log(text, state.count, state.wrong ?? "right");
+  if (Number(text) !== state.count++) state.wrong ??= text;
+}`;
+
+test.skipIf(!hasLogrotate()).for(runtimes())(
+  "on $name, a handler counts each line of a rotated log once through kills",
+  async (runtime) => {
+    const directory = scratch();
+    const path = join(directory, "app.log");
+    const rotate = rotator(path, "create", "compress");
+    const hub = await serve(["orchestrator", "--data-dir", scratch(), ...ANY_PORTS]);
+    const flags = ["--data-dir", scratch(), "--join", await hub.joinToken()];
+    const start = () => dunlin(["agent", ...flags, "--allow-path", directory], { runtime });
+    let agent = start();
+    await hub.api.submit(handler(COUNT, { Path: join(directory, "*.log") }));
+
+    let count = 0;
+    const write = () =>
+      appendFileSync(path, Array.from({ length: 20 }, () => `${count++}\n`).join(""));
+    const isExact = async () => {
+      const shown = `show ${count} ${count} right`;
+      appendFileSync(path, `show ${count}\n`);
+      await expect.poll(() => hub.api.logs("stream")).toContain(shown);
+    };
+    const timer = setInterval(write, 5);
+    onTestFinished(() => clearInterval(timer));
+    for (let turn = 0; turn < 2; turn++) {
+      await isExact();
+      await rotate();
+      await agent.kill("SIGKILL");
+      write();
+      await rotate();
+      agent = start();
+    }
+    await isExact();
+  },
+);
+
+test("a handler and a module read large finished files by their paths", async () => {
+  const allowed = realpathSync(scratch());
+  const frames = join(allowed, "frames");
+  const { api } = await clusterOf({ pi: { allowedPaths: [allowed] } });
+  const File = { Path: join(frames, "*.jpg"), Each: "file", Settle: "100ms" };
+  const measure = `import { readFileSync, rmSync } from "node:fs";
+    export function onMessage({ topic }) {
+      try { rmSync(topic); } catch (error) { console.log(readFileSync(topic).length, error.code); }
+    }`;
+  await api.submit(handler(measure, File));
+  const Trigger = { File: { ...File, Batch: { Size: 2, Wait: "1m" } } };
+  const commands = ["stdin", "env", `cat ${frames}/b.jpg`];
+  await api.submit(wasmJob(SHELL, commands, { Name: "module", Type: "daemon", Trigger }));
+  await expect
+    .poll(async () => (await api.get("jobs/stream/trigger")).Items[0]?.WaitsBecause)
+    .toContain("does not exist yet");
+  mkdirSync(frames);
+  writeFileSync(join(frames, "a.jpg"), Buffer.alloc(3_000_000));
+  writeFileSync(join(frames, "b.jpg"), "picture");
+  await expect.poll(() => api.logs("stream")).toMatch(/^3000000 E\w+\n7 E\w+\n$/);
+  await expect.poll(() => api.logs("module")).toContain("picture");
+  const printed = await api.logs("module");
+  expect(printed).toContain(`${frames}/a.jpg\n${frames}/b.jpg\n`);
+  expect(printed).toContain(`FILE_PATH=${frames}/a.jpg`);
+  expect(printed).toContain("FILE_MESSAGES=2");
+});
+
+test("a node declines a path that it does not allow", async () => {
+  const [allowed, other] = [scratch(), scratch()];
+  const { api } = await clusterOf({ pi: { allowedPaths: [allowed] } });
+  await api.submit(handler(COUNT, { Path: join(other, "*.log") }));
+  await expect
+    .poll(async () => JSON.stringify(await api.get("jobs/stream/history")))
+    .toContain(`its agent needs --allow-path ${other}`);
+});
