@@ -10,9 +10,9 @@ import { fileSourceOf, mqttSourceOf, siteOutputOf } from "../../core/model/trigg
 import type { Assignment } from "../../core/protocol/messages.ts";
 import type { Engines } from "../engines/engine.ts";
 import type { Publishers } from "../publishers/publisher.ts";
+import { checkGrant } from "../runs/followed-files.ts";
 import type { Vault } from "../secrets/vault.ts";
 import type { SiteBroker } from "../site/site-broker.ts";
-import { checkGrant } from "../sources/followed-files.ts";
 import type { PathPolicy } from "../sources/path-policy.ts";
 import type { InputEstimate } from "./input-estimate.ts";
 

@@ -96,7 +96,7 @@ async function follow(options: FollowerOptions): Promise<never> {
       signal.throwIfAborted();
       if (scanInMs() <= 0) await scan(false);
       if (watcher.hasChanges) await follower.examine(await watcher.takeChanges(), false);
-      const idleMs = await follower.work();
+      const idleMs = await follower.work(watcher.hasChanges);
       await feed.commitIfLarge();
       if (idleMs <= 0) continue;
       await sleep(clock, GATHER_MS, signal);

@@ -24,7 +24,7 @@ export interface Follower {
   isRelevant(path: string): boolean;
   /** Looks at paths that may have changed. With `isFirst`, they are all that a new job finds. */
   examine(paths: Set<string>, isFirst: boolean): Promise<void>;
-  /** Does a little of the waiting work, and returns the time until there is more. */
-  work(): Promise<number>;
+  /** Does a little of the waiting work, and returns the time until there is more. `hasChanges` says that paths wait to be examined. */
+  work(hasChanges: boolean): Promise<number>;
   close(): Promise<void>;
 }

@@ -95,6 +95,15 @@ test.for(["app.log.1", "elsewhere", "deleted"])(
   },
 );
 
+test("a log that logrotate moves out of its way is read", async () => {
+  const log = await following("*.log").start();
+  await log.stop();
+  log.write(2, log.at("app.log-2027010412.backup"));
+  await log.start();
+  log.write(2);
+  await log.catchesUp();
+});
+
 test("a file that is rewritten with the same inode and a long common start is read again", async () => {
   const log = following("app.log");
   const banner = "#".repeat(2000);

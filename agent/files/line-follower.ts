@@ -16,6 +16,8 @@ const CLOSE_AFTER_MS = 30_000;
 const TIDY_INTERVAL_MS = 500;
 /** After a truncation, the event that names the copy gets this long to arrive. */
 const COPY_WAIT_MS = 20;
+/** After a rotation, reading waits for this many further rounds of changes at most. */
+const SETTLING_ROUNDS_MAX = 20;
 
 /** Makes a message of each line that is added to the logs, through their rotations. */
 export class LineFollower implements Follower {
@@ -27,6 +29,7 @@ export class LineFollower implements Follower {
   /** Rotated logs that end in half a line. */
   readonly #unfinished = new Set<LogFile>();
   #tidyAtMs = 0;
+  #settlingRounds = 0;
 
   constructor(options: FollowerOptions) {
     this.#options = options;
@@ -50,9 +53,13 @@ export class LineFollower implements Follower {
     const logs = await this.#finder.examine(paths, isFirst);
     for (const file of this.#table.goneButOpen) await this.#checkGone(file);
     for (const file of logs) this.#schedule(file);
+    if (logs.some((file) => file.isRotated) || this.#table.hasMoved)
+      this.#turns.rotated = new Map(
+        [...this.#turns.rotated].sort(([a], [b]) => a.position.mtimeMs - b.position.mtimeMs),
+      );
   }
 
-  async work(): Promise<number> {
+  async work(hasChanges: boolean): Promise<number> {
     const { feed, clock } = this.#options;
     const { doubted, gone } = this.#table;
     if (doubted.size > 0) {
@@ -61,6 +68,11 @@ export class LineFollower implements Follower {
       await this.examine(paths, false);
       return 0;
     }
+    // A rotation takes several steps, and the changes that are waiting may show an older log.
+    if (this.#table.hasMoved && hasChanges && ++this.#settlingRounds <= SETTLING_ROUNDS_MAX)
+      return 0;
+    this.#table.hasMoved = false;
+    this.#settlingRounds = 0;
     const needsTidying = gone.size > 0 || this.#unfinished.size > 0;
     if (needsTidying && clock.monotonicMs() >= this.#tidyAtMs) {
       await this.#tidy();
@@ -189,7 +201,7 @@ export class LineFollower implements Follower {
         ? "Some lines"
         : `At least ${formatBytes(size - offset)} of lines`;
       feed.report(path, `${amount} were removed before they could be read`, { drops: 1 });
-    } else if (!file.wasSeen && !file.isRotated && !skip) {
+    } else if (!file.wasSeen && !file.position.wasSeenToGo && !file.isRotated && !skip) {
       const problem =
         "The file was removed or truncated while it was not followed, so lines may be lost";
       feed.report(path, problem, { drops: 0 });

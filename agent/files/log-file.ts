@@ -22,6 +22,8 @@ export interface Position extends FileStats {
   isInSkippedLine?: boolean;
   /** A compressed log has been read to its end. */
   isRead?: boolean;
+  /** The follower saw the log leave its path, so nothing was added to it unseen. */
+  wasSeenToGo?: true;
   /** The file is not read, because it was rotated before the job began, or is a copy of what was read. */
   skip?: "old" | "copy";
 }

@@ -106,7 +106,11 @@ export class LogFinder {
     try {
       const { isDeleted: _, ...stats } = await content.stats();
       if (stats.inode !== inode) return void doubted.add(path);
-      return await use({ ...stats, path, content, head: await content.read(0, HEAD_BYTES) });
+      const head = await content.read(0, HEAD_BYTES);
+      // After a truncation in between, the size and the head would be those of different logs.
+      const isHeadShort = !content.isGzip && head.length < Math.min(stats.size, HEAD_BYTES);
+      if (isHeadShort || (await content.stats()).size < stats.size) return void doubted.add(path);
+      return await use({ ...stats, path, content, head });
     } finally {
       if (!held && byInode.get(inode)?.content !== content) await content.close();
     }
@@ -147,22 +151,63 @@ export class LogFinder {
       const earlierPaths = earlierPathsOf(path);
       // An empty file with a rotated name may be about to become a copy.
       if (head.length === 0 && earlierPaths.length > 0) return undefined;
+      if (!isFirst) this.#unlistMoved(earlierPaths, head);
       const copy = await this.#asCopy(opened, earlierPaths);
-      if (copy === "unread") return void table.copies.add(path);
-      if (copy === "read") return this.#add(opened, "copy");
+      if (copy) return this.#noteCopy(opened, copy);
       // A log may have been truncated or deleted since its own path was examined.
-      for (const earlier of earlierPaths.filter((each) => table.byPath.has(each))) {
-        const change = this.#changeAt(earlier, false);
-        const log = change && (await this.#recognize(change));
+      for (const known of earlierPaths.flatMap((each) => table.byPath.get(each) ?? [])) {
+        known.checkedStamp = undefined;
+        const change = this.#changeAt(known.position.path, false);
+        if (!change) continue;
+        const log = await this.#recognize(change);
+        table.doubted.add(change.path);
         if (typeof log === "object") log.checkedStamp = undefined;
-        if (change) table.doubted.add(earlier);
+        else if (!log && !isFirst) return void table.doubted.add(path);
       }
       const continued = await this.#continueGone(opened, [path, ...earlierPaths]);
       if (continued) return continued;
+      if (await this.#identifyOriginals(earlierPaths, isFirst)) {
+        const copy = await this.#asCopy(opened, earlierPaths);
+        if (copy) return this.#noteCopy(opened, copy);
+        // The original may have been truncated just now, so the next round decides.
+        if (!isFirst) return void table.doubted.add(path);
+      }
       const isFromEnd = isFirst && this.#options.source.From === "end";
       const isOld = isFirst && (!this.#matches(path) || (isFromEnd && isGzip(path)));
       return this.#add(opened, isOld ? "old" : undefined, isFromEnd);
     });
+  }
+
+  async #noteCopy(opened: Opened, copy: "read" | "unread"): Promise<LogFile | undefined> {
+    return copy === "read" ? this.#add(opened, "copy") : void this.#table.copies.add(opened.path);
+  }
+
+  /** A copy may be found before its original. Returns whether one of the paths had a new log. */
+  async #identifyOriginals(paths: string[], isFirst: boolean): Promise<boolean> {
+    const { byPath, doubted } = this.#table;
+    let hasFound = false;
+    for (const path of paths.filter((each) => !byPath.has(each) && this.isRelevant(each))) {
+      const stats = statsAt(path);
+      const found = stats && { ...stats, path };
+      const log = found && (await this.#guarded(found, () => this.#identify(found, isFirst)));
+      if (!log) continue;
+      log.checkedStamp = undefined;
+      doubted.add(path);
+      hasFound = true;
+    }
+    return hasFound;
+  }
+
+  /** A rotation may be under way, so a log with this head may have left its path since that was examined. */
+  #unlistMoved(topics: string[], head: Buffer): void {
+    const table = this.#table;
+    for (const file of table.logsOf(topics)) {
+      const { path, inode } = file.position;
+      if (table.gone.has(file) || !startsWith(head, file.head) || statsAt(path)?.inode === inode)
+        continue;
+      table.unlist(file);
+      table.doubted.add(path);
+    }
   }
 
   /** Whether the file is a copy of the start of a log that can still be read, and whether that part was. */

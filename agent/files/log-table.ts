@@ -20,8 +20,10 @@ export class LogTable {
   readonly copies = new Set<string>();
   /** The paths to examine again, even if they don't change. */
   readonly doubted = new Set<string>();
+  /** A log has been added or has left its path. The follower resets this. */
+  hasMoved = false;
   readonly #options: FollowerOptions;
-  readonly #goneByTopic = new Map<string, Set<LogFile>>();
+  readonly #byTopic = new Map<string, Set<LogFile>>();
   readonly #open = new Set<LogFile>();
   #nextId = 0;
 
@@ -40,12 +42,14 @@ export class LogTable {
       if (earlier) this.unlist(earlier);
       this.byPath.set(file.position.path, file);
       this.byInode.set(file.position.inode, file);
+      this.#index(file);
       const staysClosed = file.isRotated || index < files.length - OPEN_MAX.listed;
       if (staysClosed && !file.hasUnread) file.checkedStamp = stampOf(file.position);
     }
   }
 
   create(position: Position): LogFile {
+    this.hasMoved = true;
     return new LogFile(this.#nextId++, position);
   }
 
@@ -53,8 +57,12 @@ export class LogTable {
     this.#options.feed.save(PREFIX + file.id, { ...file.position });
   }
 
+  logsOf(topics: string[]): LogFile[] {
+    return topics.flatMap((topic) => [...(this.#byTopic.get(topic) ?? [])]);
+  }
+
   goneOf(topics: string[]): LogFile[] {
-    return topics.flatMap((topic) => [...(this.#goneByTopic.get(topic) ?? [])]);
+    return this.gone.size > 0 ? this.logsOf(topics).filter((file) => this.gone.has(file)) : [];
   }
 
   /** Records where a log is now, and saves its position if that has changed. */
@@ -64,9 +72,10 @@ export class LogTable {
     this.#remove(file);
     const other = this.byPath.get(now.path);
     if (other) this.unlist(other);
-    Object.assign(position, now);
+    Object.assign(position, now, { wasSeenToGo: undefined });
     this.byPath.set(now.path, file);
     this.byInode.set(now.inode, file);
+    this.#index(file);
     file.checkedStamp = stampOf(now);
     file.changedAtMs = this.#options.clock.monotonicMs();
     file.wasSeen = true;
@@ -75,11 +84,14 @@ export class LogTable {
 
   /** Records that a log is no longer at its path. If it is open, it can still be read. */
   unlist(file: LogFile): void {
-    const { path, topic } = file.position;
     if (this.gone.has(file)) return;
-    this.byPath.delete(path);
+    this.byPath.delete(file.position.path);
     this.gone.add(file);
-    this.#goneByTopic.set(topic, (this.#goneByTopic.get(topic) ?? new Set()).add(file));
+    if (file.wasSeen) {
+      file.position.wasSeenToGo = true;
+      this.save(file);
+    }
+    this.hasMoved = true;
     file.changedAtMs = this.#options.clock.monotonicMs();
     if (this.#open.delete(file)) this.goneButOpen.add(file);
     const [oldest] = this.goneButOpen;
@@ -131,13 +143,18 @@ export class LogTable {
     await Promise.all([...this.#open, ...this.goneButOpen].map(({ content }) => content?.close()));
   }
 
+  #index(file: LogFile): void {
+    const { topic } = file.position;
+    this.#byTopic.set(topic, (this.#byTopic.get(topic) ?? new Set()).add(file));
+  }
+
   #remove(file: LogFile): void {
     const { path, inode, topic } = file.position;
     if (this.byPath.get(path) === file) this.byPath.delete(path);
     if (this.byInode.get(inode) === file) this.byInode.delete(inode);
     this.gone.delete(file);
     this.goneButOpen.delete(file);
-    const sameTopic = this.#goneByTopic.get(topic);
-    if (sameTopic?.delete(file) && sameTopic.size === 0) this.#goneByTopic.delete(topic);
+    const sameTopic = this.#byTopic.get(topic);
+    if (sameTopic?.delete(file) && sameTopic.size === 0) this.#byTopic.delete(topic);
   }
 }

@@ -1,7 +1,10 @@
 const COMPRESSED = /\.(gz|xz|bz2|zst|lz4|zip|Z)$/;
 const DATE = String.raw`[._-]\d{4}-?\d\d-?\d\d[\d._:T-]*?Z?`;
-/** `app.log.1`, `app.log-20270104` and `app.log.old`. */
-const SUFFIX = new RegExp(String.raw`(?<=[^/])(${DATE}|\.\d+|\.old)$`);
+/**
+ * `app.log.1`, `app.log-20270104` and `app.log.old`. logrotate moves a log to `app.log-2027010412.backup`
+ * if its writer has created it again before logrotate could.
+ */
+const SUFFIX = new RegExp(String.raw`(?<=[^/])(${DATE}(\.backup)?|\.\d+|\.old)$`);
 /** `app.1.log` and `app-2027-01-04.log`. A name like `worker-2.log` is more likely another log. */
 const INFIX = new RegExp(String.raw`(?<=[^/])(${DATE}|\.\d+)(?=\.[a-z]+$)`, "i");
 

@@ -11,11 +11,11 @@ import { type Assignment, assignmentFor, tasksOf } from "../../core/protocol/mes
 import type { Engines } from "../engines/engine.ts";
 import type { Meter } from "../link/meter.ts";
 import type { Reporters } from "../secrets/redact.ts";
-import { withFilesMounted } from "../sources/followed-files.ts";
 import type { PathPolicy } from "../sources/path-policy.ts";
 import type { Sources, StagingContext } from "../sources/source.ts";
 import type { Spools } from "../spool/spools.ts";
 import type { NodeFacts } from "./environment.ts";
+import { withFilesMounted } from "./followed-files.ts";
 import { blamingTask, type Staging, stageTasks } from "./mounts.ts";
 import type { RetainedInputs } from "./retained-inputs.ts";
 

@@ -62,7 +62,7 @@ test("a handler and a module read large finished files by their paths", async ()
     }`;
   await api.submit(handler(measure, File));
   const Trigger = { File: { ...File, Batch: { Size: 2, Wait: "1m" } } };
-  const commands = ["stdin", "env", `cat ${frames}/b.jpg`];
+  const commands = ["stdin", "env FILE_PATH", "env FILE_MESSAGES", `cat .${frames}/b.jpg`];
   await api.submit(wasmJob(SHELL, commands, { Name: "module", Type: "daemon", Trigger }));
   await expect
     .poll(async () => (await api.get("jobs/stream/trigger")).Items[0]?.WaitsBecause)
@@ -70,12 +70,9 @@ test("a handler and a module read large finished files by their paths", async ()
   mkdirSync(frames);
   writeFileSync(join(frames, "a.jpg"), Buffer.alloc(3_000_000));
   writeFileSync(join(frames, "b.jpg"), "picture");
-  await expect.poll(() => api.logs("stream")).toMatch(/^3000000 E\w+\n7 E\w+\n$/);
-  await expect.poll(() => api.logs("module")).toContain("picture");
-  const printed = await api.logs("module");
-  expect(printed).toContain(`${frames}/a.jpg\n${frames}/b.jpg\n`);
-  expect(printed).toContain(`FILE_PATH=${frames}/a.jpg`);
-  expect(printed).toContain("FILE_MESSAGES=2");
+  await expect.poll(() => api.logs("stream")).toBe("pi: 3000000 EROFS\npi: 7 EROFS\n");
+  const printed = [`${frames}/a.jpg`, `${frames}/b.jpg`, `${frames}/a.jpg`, 2, "picture"];
+  await expect.poll(() => api.logs("module")).toBe(printed.map((line) => `pi: ${line}\n`).join(""));
 });
 
 test("a node declines a path that it does not allow", async () => {

@@ -9,8 +9,9 @@ import { Streams } from "../../agent/streams/streams.ts";
 import { triggerSchema } from "../../core/jobfile/schema/trigger-schema.ts";
 import { NO_TRIGGER_STATS } from "../../core/model/trigger.ts";
 import { systemClock } from "../../core/platform/clock.ts";
+import { systemRandom } from "../../core/platform/ids.ts";
 import { openLevelStore } from "../../core/platform/level-store.ts";
-import { whenAborted } from "../../core/platform/promises.ts";
+import { abortable } from "../../core/platform/promises.ts";
 import { available, scratch } from "./environment.ts";
 
 const LOGROTATE = "/usr/sbin/logrotate";
@@ -73,7 +74,7 @@ export function following(pattern, { Trigger, ...File } = {}) {
       return commit(changes, options);
     };
     const disk = { open: async () => store, budgetBytes: 2 ** 32, spareBytes: async () => 2 ** 32 };
-    const platform = { clock, random: Math.random, logger: console };
+    const platform = { clock, random: systemRandom, logger: console };
     const streams = await Streams.open({ ...platform, keyId: "k", disk, counterOf: () => counter });
     const trigger = triggerSchema.parse({ File: site.File, ...Trigger });
     const stream = await streams.start({ execution: { jobId: "j", jobVersion: 1 } }, trigger);
@@ -90,7 +91,8 @@ export function following(pattern, { Trigger, ...File } = {}) {
     const stop = new AbortController();
     const policy = await PathPolicy.create(site.allowed ?? [directory], data);
     const options = { source: trigger.File, policy, access: stream.access, clock };
-    const ended = whileFollowing({ ...options, signal: stop.signal }, whenAborted).catch((e) => e);
+    const idle = (signal) => abortable(new Promise(() => {}), signal);
+    const ended = whileFollowing({ ...options, signal: stop.signal }, idle).catch((e) => e);
     site.stop = async () => {
       site.stop = async () => {};
       stop.abort("stopped");

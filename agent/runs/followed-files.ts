@@ -3,7 +3,7 @@ import { FilePattern } from "../../core/model/file-pattern.ts";
 import type { FileSource } from "../../core/model/trigger.ts";
 import { contains } from "../../core/platform/files.ts";
 import type { Mount } from "../engines/engine.ts";
-import type { PathPolicy } from "./path-policy.ts";
+import type { PathPolicy } from "../sources/path-policy.ts";
 
 /** The real path that the source needs `--allow-path` to cover, or why it is not covered. */
 export async function checkGrant(
