@@ -1,6 +1,6 @@
 import { parseDuration } from "../../core/base/duration.ts";
 import { MiB } from "../../core/base/units.ts";
-import type { StreamTrigger } from "../../core/model/trigger.ts";
+import type { Batching, StreamTrigger } from "../../core/model/trigger.ts";
 import type { Cancel } from "../../core/platform/clock.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import { STDIN_BYTES_MAX } from "../engines/engine.ts";
@@ -22,6 +22,23 @@ interface Batch {
   /** The size of the run's standard input. */
   bytes: number;
   cancelWait?: Cancel;
+}
+
+interface BatchRules {
+  Batch: Batching | undefined;
+  Backlog: number;
+  sizeMax: number;
+  /** Messages share a batch only if this is the same for their topics. */
+  groupOf(topic: string): string;
+}
+
+export function batchRulesOf({ MQTT, File }: Pick<StreamTrigger, "MQTT" | "File">): BatchRules {
+  const { Batch } = MQTT ?? File ?? {};
+  const size = Batch?.Size ?? 1;
+  const Backlog = MQTT?.Backlog ?? Math.max(FILE_BACKLOG, size);
+  // Each whole file has a topic of its own, so their paths are gathered together.
+  const groupOf = (topic: string): string => (File?.Each === "file" ? "" : topic);
+  return { Batch, Backlog, sizeMax: Math.min(size, Backlog), groupOf };
 }
 
 /** What a run is given of one message, or of a batch. */
@@ -55,9 +72,7 @@ export async function watchTopic(
   const running = new Set<Promise<void>>();
   /** What the batches in `gathering` hold. */
   const held = { messages: 0, bytes: 0 };
-  const { Batch } = MQTT ?? File ?? {};
-  const Backlog = MQTT?.Backlog ?? Math.max(FILE_BACKLOG, Batch?.Size ?? 1);
-  const sizeMax = Math.min(Batch?.Size ?? 1, Backlog);
+  const { Batch, Backlog, sizeMax, groupOf } = batchRulesOf({ MQTT, File });
   let seriesSize = 1;
   const heldBytesOf = ({ topic, entries, bytes }: Batch): number =>
     bytes + topic.length * entries.length;
@@ -99,8 +114,7 @@ export async function watchTopic(
 
   function gather(entry: Entry<InputDetails>): void {
     const { payload } = entry.message;
-    // Each whole file has a topic of its own, so their paths are gathered together.
-    const topic = File?.Each === "file" ? "" : entry.message.topic;
+    const topic = groupOf(entry.message.topic);
     const bytes = payload.length + (Batch ? NEWLINE.length : 0);
     const earlier = gathering.get(topic);
     if (earlier && earlier.bytes + bytes > STDIN_BYTES_MAX) release(earlier);

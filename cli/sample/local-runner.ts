@@ -10,21 +10,23 @@ import { PortPool } from "../../agent/engines/ports.ts";
 import { WasmEngine } from "../../agent/engines/wasm/wasm-engine.ts";
 import type { BlobClient } from "../../agent/link/blob-client.ts";
 import { environmentOf } from "../../agent/runs/environment.ts";
+import { checkGrant, withFilesMounted } from "../../agent/runs/followed-files.ts";
 import { stageTasks } from "../../agent/runs/mounts.ts";
 import { inlineSource } from "../../agent/sources/inline.ts";
 import { localSource } from "../../agent/sources/local.ts";
 import { PathPolicy } from "../../agent/sources/path-policy.ts";
 import type { EstimateContext, Sources } from "../../agent/sources/source.ts";
 import { LightRunner } from "../../agent/triggers/light-run.ts";
-import { invalid } from "../../core/base/errors.ts";
+import { type DunlinError, invalid } from "../../core/base/errors.ts";
 import { checkInterpreter } from "../../core/model/interpreter.ts";
 import type { JobSpec } from "../../core/model/job-spec.ts";
 import { COMPONENT_MEDIA_TYPE } from "../../core/model/task/component.ts";
 import type { PythonParams } from "../../core/model/task/engines/python.ts";
 import { sourcesOf, type Task } from "../../core/model/task/task.ts";
+import { type FileSource, fileSourceOf } from "../../core/model/trigger.ts";
 import type { Cleanup } from "../../core/platform/cleanup.ts";
 import { systemClock as clock } from "../../core/platform/clock.ts";
-import { unlessMissing, writeFileDurably } from "../../core/platform/files.ts";
+import { exists, unlessMissing, writeFileDurably } from "../../core/platform/files.ts";
 import { systemRandom as random, sha256 } from "../../core/platform/ids.ts";
 import { createLogger } from "../../core/platform/logger.ts";
 import { VERSION } from "../../core/platform/package.ts";
@@ -85,7 +87,8 @@ export async function openLocalRunner(
   const engine = cleanup.add(new WasmEngine({ clock, logger, cache, ports: new PortPool() }));
   const workspace = new Workspace(join(directory, "work"));
   cleanup.add({ close: () => workspace.release() });
-  const local = localSource(await PathPolicy.create(flags.allowPath, flags.dataDir));
+  const policy = await PathPolicy.create(flags.allowPath, flags.dataDir);
+  const local = localSource(policy);
   const sources: Sources = { inline: inlineSource(cache), local, localDirectory: local };
   const context = {
     execution: { jobId: LOCAL_NAME, jobVersion: 1, executionId: LOCAL_NAME },
@@ -102,6 +105,11 @@ export async function openLocalRunner(
     traffic: { fetchedBytes: 0, localBytes: 0, stagingMs: 0 },
     onRetry() {},
   });
+  const files = fileSourceOf(spec.Trigger);
+  if (files?.Each === "file") {
+    await checkFiles(files, policy);
+    staging.mounts = await withFilesMounted(staging.mounts, files, policy);
+  }
   const notify = (message: string): void => printWarnings([message]);
   const addresses = new AddressPolicy(flags.allowAddress);
   const outbound = new Outbound(proxySettingsIn(process.env));
@@ -143,12 +151,22 @@ async function checkSources(task: Task, sources: Sources, context: EstimateConte
         `The task has an input of type ${Type}, which \`dunlin test\` does not fetch`,
         "For the test, download it, and give it as an inline or a local input.",
       );
-    if ("refusal" in cost)
-      throw invalid(
-        `This machine, like a node, ${cost.refusal.replace("its agent needs", "add")}`,
-        "To read another path in a test, make SourcePath a template variable and set it with -V.",
-      );
+    if ("refusal" in cost) throw refused(cost.refusal, "SourcePath");
   }
+}
+
+async function checkFiles(source: FileSource, policy: PathPolicy): Promise<void> {
+  const checked = await checkGrant(source, policy);
+  if ("refusal" in checked) throw refused(checked.refusal, "Path");
+  if (!(await exists(checked.path)))
+    throw invalid(`${checked.path} does not exist`, "Create it, and put the sample's files there.");
+}
+
+function refused(refusal: string, field: string): DunlinError {
+  return invalid(
+    `This machine, like a node, ${refusal.replace("its agent needs", "add")}`,
+    `To read another path in a test, make ${field} a template variable and set it with -V.`,
+  );
 }
 
 /** Builds the interpreter on first use, and keeps it for this version of Dunlin. */

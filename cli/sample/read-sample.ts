@@ -2,6 +2,7 @@ import { MESSAGE_BYTES_MAX } from "../../agent/publishers/mqtt.ts";
 import { DunlinError, invalid } from "../../core/base/errors.ts";
 import { plural, quote } from "../../core/base/messages.ts";
 import { formatBytes } from "../../core/base/units.ts";
+import { FilePattern } from "../../core/model/file-pattern.ts";
 import { covers, withoutShare } from "../../core/model/net/topic-filters.ts";
 import type { StreamTrigger } from "../../core/model/trigger.ts";
 import { UPLOAD_BYTES_MAX } from "../../core/model/uploads.ts";
@@ -32,9 +33,11 @@ export async function readSample(
     throw new DunlinError("TooLarge", message, "Take a part of it, with head or tail.");
   });
   const isLog = File !== undefined && !/\.(jsonl?|ndjson)$/i.test(path);
-  const records =
-    isRaw || isLog ? linesIn(text, name, rawRecord) : (listIn(text, name) ?? jsonIn(text, name));
+  const records = isRaw
+    ? linesIn(text, name, rawRecord)
+    : (listIn(text, name) ?? (isLog ? linesIn(text, name, rawRecord) : jsonIn(text, name)));
   if (records.length === 0) throw invalid(`${name} has no messages`, FORMAT_HINT);
+  if (File?.Each === "file") return withTimes(records).map((each) => asFile(each, File.Path));
 
   const filter = MQTT && withoutShare(MQTT.Topic);
   const defaultTopic = (filter ?? File?.Path ?? "").replace(filter ? /[+#]/g : /\*+/g, "test");
@@ -43,6 +46,18 @@ export async function readSample(
     topic,
   }));
   return filter ? matching(messages, filter) : messages;
+}
+
+/** The message for a finished file has its path as both its topic and its payload. */
+function asFile(record: Placed & { atMs: number }, Path: string): SampleMessage {
+  const path = record.payload.toString();
+  const pattern = new FilePattern(Path);
+  if (path.startsWith(`${pattern.root}/`) && pattern.matches(path))
+    return { ...record, topic: path };
+  throw invalid(
+    `${record.place}: The trigger's Path ${Path} does not match ${quote(path)}`,
+    "List one absolute path on each line. To test with files elsewhere, make Path a template variable and set it with -V.",
+  );
 }
 
 function rawRecord(line: string): SampleRecord {

@@ -1,5 +1,5 @@
 import { STDIN_BYTES_MAX } from "../../agent/engines/engine.ts";
-import { messageInput } from "../../agent/triggers/mqtt-trigger.ts";
+import { batchRulesOf, messageInput } from "../../agent/triggers/mqtt-trigger.ts";
 import { parseDuration } from "../../core/base/duration.ts";
 import type { SampleMessage } from "./read-sample.ts";
 import type { SampleRun } from "./sample-run.ts";
@@ -28,21 +28,20 @@ export async function runEach(run: SampleRun): Promise<void> {
 
 /** A batch runs when it is full, or when its first message has waited for `Wait`. */
 function batchesOf({ messages, trigger }: SampleRun): Batch[] {
-  const { Batch, Backlog = 1 } = trigger.MQTT ?? {};
-  const sizeMax = Math.min(Batch?.Size ?? 1, Backlog);
+  const { Batch, sizeMax, groupOf } = batchRulesOf(trigger);
   const waitMs = Batch ? parseDuration(Batch.Wait) : 0;
   const batches: Batch[] = [];
   const latest = new Map<string, Batch>();
   for (const message of messages) {
     const { topic, atMs, payload } = message;
     const bytes = payload.length + 1;
-    let batch = latest.get(topic);
+    let batch = latest.get(groupOf(topic));
     if (batch && batch.bytes + bytes > STDIN_BYTES_MAX) batch.atMs = Math.min(batch.atMs, atMs);
     if (batch && batch.atMs > atMs) batch.messages.push(message);
     else {
       batch = { messages: [message], bytes: 0, atMs: atMs + waitMs };
       batches.push(batch);
-      latest.set(topic, batch);
+      latest.set(groupOf(topic), batch);
     }
     batch.bytes += bytes;
     if (batch.messages.length >= sizeMax) batch.atMs = atMs;

@@ -1,5 +1,7 @@
+import { dirname, join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { card, hasChromium, textOf, useBrowser } from "../support/browser.ts";
+import { scratch } from "../support/environment.ts";
 import { handlerJob, streamSite } from "../support/handlers.ts";
 import { hasMosquitto } from "../support/mosquitto.ts";
 
@@ -35,5 +37,14 @@ describe.runIf(hasChromium() && hasMosquitto())("a stream", () => {
     await textOf(card(page, "Queued").locator("header b")).toBe("3");
     const failures = card(page, "Failed each minute").getByRole("img");
     await expect.poll(() => failures.getAttribute("aria-label")).toMatch(/to 1$/);
+  });
+
+  test("names its files and its ticks", async () => {
+    const Path = join(scratch(), "*.log");
+    const { cluster, api } = await streamSite({}, { allowedPaths: [dirname(Path)] });
+    const code = "export function onMessage() {} export function onTick() {}";
+    await api.submit(handlerJob(code, { Trigger: { File: { Path }, Every: "1m" } }));
+    const page = await open(cluster, "/jobs/stream");
+    await textOf(card(page, "Trigger")).toContain(`On lines of ${Path}, and a tick every 1m.`);
   });
 });

@@ -17,12 +17,18 @@ const COUNT = `export function onMessage({ text }, state) {
   if (Number(text) !== state.count++) state.wrong ??= text;
 }`;
 
-test.skipIf(!hasLogrotate()).for(runtimes())(
-  "on $name, a handler counts each line of a rotated log once through kills",
-  async (runtime) => {
+const [node] = runtimes();
+const ROTATIONS = [
+  ...runtimes().map((runtime) => ({ runtime, style: "create compress" })),
+  ...["create", "copytruncate", "copytruncate compress"].map((style) => ({ runtime: node, style })),
+];
+
+test.skipIf(!hasLogrotate()).for(ROTATIONS)(
+  "on $runtime.name, a handler counts each line once through kills and logrotate's $style",
+  async ({ runtime, style }) => {
     const directory = scratch();
     const path = join(directory, "app.log");
-    const rotate = rotator(path, "create", "compress");
+    const logrotate = rotator(path, ...style.split(" "));
     const hub = await serve(["orchestrator", "--data-dir", scratch(), ...ANY_PORTS]);
     const flags = ["--data-dir", scratch(), "--join", await hub.joinToken()];
     const start = () => dunlin(["agent", ...flags, "--allow-path", directory], { runtime });
@@ -37,7 +43,14 @@ test.skipIf(!hasLogrotate()).for(runtimes())(
       appendFileSync(path, `show ${count}\n`);
       await expect.poll(() => hub.api.logs("stream")).toContain(shown);
     };
-    const timer = setInterval(write, 5);
+    // logrotate itself loses the lines that are written between its copy and its truncation.
+    let isPaused = false;
+    const rotate = async () => {
+      isPaused = style.includes("copytruncate");
+      await logrotate();
+      isPaused = false;
+    };
+    const timer = setInterval(() => isPaused || write(), 5);
     onTestFinished(() => clearInterval(timer));
     for (let turn = 0; turn < 2; turn++) {
       await isExact();
@@ -48,6 +61,8 @@ test.skipIf(!hasLogrotate()).for(runtimes())(
       agent = start();
     }
     await isExact();
+    const [stats] = (await hub.api.get("jobs/stream/trigger")).Items;
+    expect(stats).toMatchObject({ Failed: 0, Dropped: 0 });
   },
 );
 
@@ -82,4 +97,12 @@ test("a node declines a path that it does not allow", async () => {
   await expect
     .poll(async () => JSON.stringify(await api.get("jobs/stream/history")))
     .toContain(`its agent needs --allow-path ${other}`);
+});
+
+test("the command names a trigger's files and ticks", async () => {
+  const hub = await serve(["orchestrator", "--data-dir", scratch(), ...ANY_PORTS]);
+  const Trigger = { File: { Path: "/camera/*.jpg", Each: "file" }, Every: "1m" };
+  await hub.api.submit(handlerJob(COUNT, { Trigger }));
+  const { stdout } = await hub.cli(["job", "describe", "stream"]);
+  expect(stdout).toMatch(/^Trigger:? +new files at \/camera\/\*\.jpg, and a tick every 1m$/m);
 });

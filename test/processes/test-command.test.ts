@@ -1,4 +1,4 @@
-import { readdirSync, writeFileSync } from "node:fs";
+import { readdirSync, realpathSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { fromRoot, scratch } from "../support/environment.ts";
@@ -52,6 +52,28 @@ describe("the recipe", () => {
       row(2, "boiler", 1, 90, 90, 90),
       row(4, "fridge", 2, 5, 5.25, 5.5),
     );
+  });
+
+  test("for shipping error lines", () => {
+    const error = (line) => ({ node: "test", file: "/var/log/app/test.log", line });
+    return expectRecipe(
+      "error-lines",
+      ["error-lines.log"],
+      error('12:00:09 ERROR valve "inlet" did not open'),
+      error("12:00:15 FATAL pump stopped"),
+    );
+  });
+
+  test("that opens the guide to files", async () => {
+    const [script, job, session] = blocksOf("docs/guides/following-files.md").map(
+      ({ text }) => text,
+    );
+    const cwd = scratch();
+    writeFileSync(join(cwd, "errors.js"), script);
+    writeFileSync(join(cwd, "errors.yaml"), job);
+    const args = ["test", "errors.yaml", "--messages", "-"];
+    const { stdout } = await dunlin(args, { cwd, input: "INFO started\nERROR no disk\n" }).done;
+    expect(stdout).toBe(lines(session.split("\n")[1]));
   });
 
   test("that opens the guide", async () => {
@@ -147,6 +169,40 @@ def on_tick(at, state, emit):
       stdout: sample([20, "in/b", "2\n3\n"], [1000, "in/a", "1\n"], [1030, "in/b", "4\n"]),
       stderr: lines("stdin:5: The task exited with code 3", "1 call failed."),
     });
+  });
+
+  const PRINT_BATCH = `import { readFileSync } from "node:fs";
+    const { FILE_PATH, FILE_MESSAGES } = process.env;
+    console.log(JSON.stringify([FILE_PATH, FILE_MESSAGES, readFileSync(0, "utf8")]));`;
+
+  test("gives a log's lines in batches, or the lines that failed", async () => {
+    const job = handlerJob(PRINT_BATCH, {
+      Trigger: { File: { Path: "/l/*", Batch: { Size: 2 } } },
+    });
+    expect((await tried(job, '{"a": 1}\r\nb\r\nc')).stdout).toBe(
+      sample(["/l/test", "2", '{"a": 1}\nb\n'], ["/l/test", "1", "c\n"]),
+    );
+    const failed = [{ JobVersion: 1, Topic: "/l/a", Time: 0, Payload: btoa("x"), Size: 1 }];
+    expect((await tried(job, JSON.stringify(failed))).stdout).toBe(sample(["/l/a", "1", "x\n"]));
+  });
+
+  test("gives finished files by their paths, if they match and are allowed", async () => {
+    const directory = realpathSync(scratch());
+    const paths = ["a.jpg", "b.jpg"].map((name) => join(directory, name));
+    for (const path of paths) writeFileSync(path, `picture ${path}`);
+    const File = { Path: join(directory, "*.jpg"), Each: "file" };
+    const code = `import { readFileSync } from "node:fs";
+      export const onMessage = ({ topic }, state, emit) => emit(readFileSync(topic));`;
+    const [job, allowed] = [handlerJob(code, { Trigger: { File } }), ["--allow-path", directory]];
+    expect((await tried(job, lines(...paths), allowed)).stdout).toBe(
+      lines(...paths.map((path) => `picture ${path}`)),
+    );
+    const batched = handlerJob(PRINT_BATCH, { Trigger: { File: { ...File, Batch: {} } } });
+    expect((await tried(batched, lines(...paths), allowed)).stdout).toBe(
+      sample([paths[0], "2", lines(...paths)]),
+    );
+    expect((await tried(job, lines(...paths))).stderr).toContain(`add --allow-path ${directory}`);
+    expect((await tried(job, "a.jpg\n", allowed)).stderr).toMatch(/stdin:1: .* does not match/);
   });
 
   test("applies the job's network rules, inputs and secrets, and sends nothing to its publisher", async () => {
