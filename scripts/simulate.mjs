@@ -1,6 +1,6 @@
 // Runs the simulation's storm for many seeds: `npm run simulate -- [--first N] [--seeds N]`, or `--seed N`.
 // With `--sharing` it is the storm of queues, preemption and gangs, with `--streams` that of MQTT triggers,
-// and with `--workflows` that of workflows.
+// with `--handlers` that of handlers with state, and with `--workflows` that of workflows.
 import { register } from "node:module";
 import { parseArgs } from "node:util";
 
@@ -18,6 +18,7 @@ const { values } = parseArgs({
     seeds: { type: "string", default: "10000" },
     seed: { type: "string" },
     sharing: { type: "boolean" },
+    handlers: { type: "boolean" },
     streams: { type: "boolean" },
     workflows: { type: "boolean" },
   },
@@ -29,10 +30,11 @@ register("./simulate-hooks.mjs", import.meta.url);
 const storms = {
   sharing: async () => (await import("../test/simulation/sharing-storm.ts")).runSharingStorm,
   streams: async () => (await import("../test/simulation/stream-storm.ts")).runStreamStorm,
+  handlers: async () => (await import("../test/simulation/handler-storm.ts")).runHandlerStorm,
   workflows: async () => (await import("../test/simulation/workflow-storm.ts")).runWorkflowStorm,
   usual: async () => (await import("../test/simulation/storm.ts")).runStorm,
 };
-const kind = ["sharing", "streams", "workflows"].find((flag) => values[flag]);
+const kind = ["sharing", "streams", "handlers", "workflows"].find((flag) => values[flag]);
 const runStorm = await storms[kind ?? "usual"]();
 
 const failed = new Set();

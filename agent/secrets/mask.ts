@@ -1,3 +1,5 @@
+import { replaceJsonValues } from "../../core/base/json-values.ts";
+
 const PLACEHOLDER = Buffer.from("***");
 const NOTHING = Buffer.alloc(0);
 
@@ -22,9 +24,7 @@ export class Mask {
   /** Masks the keys, strings and numbers of a JSON text, however they are escaped. The result is JSON. */
   static json(secrets: readonly string[], json: string): string {
     if (secrets.length === 0) return json;
-    // With these two escapes in another form, every quote starts or ends a string.
-    const plain = json.replace(/\\[\\"]/g, (each) => (each === '\\"' ? "\\u0022" : "\\u005c"));
-    return plain.replace(/"[^"]*"|-?\d[\d.eE+-]*/g, (token) => {
+    return replaceJsonValues(json, (token) => {
       const isString = token.startsWith('"');
       const text = isString ? (JSON.parse(token) as string) : token;
       const hasSecret = secrets.some((secret) => secret !== "" && text.includes(secret));

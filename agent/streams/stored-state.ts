@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { RunError } from "../../core/base/failure.ts";
+import { replaceJsonValues } from "../../core/base/json-values.ts";
 import { sortable } from "../../core/platform/store.ts";
 import { applyChanges, STATE_LENGTH_MAX, type StateChange } from "../engines/handler-protocol.ts";
 import type { JobQueues } from "./job-queues.ts";
@@ -11,14 +12,13 @@ const EARLIER_VERSIONS_MAX = 4;
 const RESET_IDS_KEPT = 4;
 /** A whole state and its changes, with space for the escapes that the limit does not count. */
 const LOG_LENGTH_MAX = 8 * STATE_LENGTH_MAX;
-const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|(-?\d[\d.eE+-]*)/g;
 
 /** The JSON of the state that a log's lines build. */
 export function stateIn(lines: string[]): string {
   // Numbers pass as marked text, since parsing would round the large integers of a Python handler.
   const mark = randomUUID();
-  const log = `[${lines.join()}]`.replace(STRING_OR_NUMBER, (token, number?: string) =>
-    number === undefined || `${Number(number)}` === number ? token : `"${mark}${number}"`,
+  const log = replaceJsonValues(`[${lines.join()}]`, (token) =>
+    token.startsWith('"') || `${Number(token)}` === token ? token : `"${mark}${token}"`,
   );
   const state = applyChanges((JSON.parse(log) as StateChange[][]).flat());
   return JSON.stringify(state).replace(new RegExp(`"${mark}([^"]*)"`, "g"), "$1");

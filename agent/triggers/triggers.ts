@@ -23,6 +23,7 @@ import type { Streams } from "../streams/streams.ts";
 import { fire } from "./fire.ts";
 import type { TriggerContext } from "./firing.ts";
 import { LightRunner } from "./light-run.ts";
+import { loaders } from "./loaders.ts";
 import { watchTopic } from "./mqtt-trigger.ts";
 import { TriggerOutput } from "./trigger-output.ts";
 import type { TriggerStates } from "./trigger-states.ts";
@@ -90,7 +91,8 @@ export class Triggers implements TriggerWrapper {
     const { queueDisk: disk, siteBroker: broker, states } = this.#options;
     if (!disk) throw new Error("this node has no disk for queues");
     const counterOf = states.counterOf.bind(states);
-    this.#opening ??= import("../streams/streams.ts")
+    this.#opening ??= loaders
+      .streams()
       .then(async ({ Streams }) => {
         this.#streams = await Streams.open({ ...this.#options, disk, broker, counterOf });
         return this.#streams;
@@ -143,7 +145,7 @@ export class Triggers implements TriggerWrapper {
     try {
       if (isCron(trigger)) {
         const [schedule, { slot }] = [`${trigger.Cron} ${trigger.TimeZone}`, states.of(jobId)];
-        return await (await import("./cron-trigger.ts")).watchCron(trigger, {
+        return await (await loaders.cron()).watchCron(trigger, {
           ...context,
           jitterSeed: `${node.name} ${jobId}`,
           isClockPlausible: () => isClockPlausible(clock.wallMs(), clockSkewMs()),
@@ -155,14 +157,14 @@ export class Triggers implements TriggerWrapper {
       const { task } = parentRun;
       const consume = async (signal: AbortSignal): Promise<never> => {
         if (descriptorOf(task.Engine).runsHandlers) {
-          const { runHandler } = await import("./handlers/run-handler.ts");
+          const { runHandler } = await loaders.handlers();
           const published = isPublished ? output : undefined;
           await runHandler({ ...parts, stream, output: published, version, task, trigger, signal });
         }
         return await watchTopic(trigger, stream, version, { ...context, signal });
       };
       if (!trigger.File || !policy) return await consume(signal);
-      const { whileFollowing } = await import("../files/follow-files.ts");
+      const { whileFollowing } = await loaders.files();
       const following = { source: trigger.File, policy, access: stream.access, clock, signal };
       return await whileFollowing(following, consume);
     } finally {

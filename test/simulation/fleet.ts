@@ -10,6 +10,7 @@ import { HEALTH_REPORTS } from "../../core/model/rollout.ts";
 import { sleep } from "../../core/platform/clock.ts";
 import { createLogger } from "../../core/platform/logger.ts";
 import { startOrchestrator } from "../../orchestrator/orchestrator.ts";
+import { handlerEngine } from "./handlers.ts";
 import { sleepEngine, uploaderFor } from "./tasks.ts";
 import { Disk, Life, Network, seededRandom, VirtualTime } from "./world.ts";
 
@@ -50,6 +51,7 @@ export function sleepJob({
   Timeouts,
   Publisher,
   Env,
+  Engine,
   ...job
 } = {}) {
   const shared = {
@@ -64,6 +66,7 @@ export function sleepJob({
     Timeouts,
     Publisher,
     Env,
+    ...(Engine && { Engine }),
   };
   const Tasks = Object.entries(roles ?? { main: {} }).map(([Name, role]) =>
     sleepTask({ ...shared, Name, ...role }),
@@ -244,7 +247,7 @@ export class SimulatedFleet {
       upgrader: node.upgraderFor?.(node, parts.clock),
       policies: policiesFor({ holdBids: node.holdBids }, parts.clock, readVitals),
       workDirectory: WORK_DIRECTORY,
-      engines: { sleep: sleepEngine(this, node) },
+      engines: { sleep: sleepEngine(this, node), javascript: handlerEngine(this, node) },
       blobs: uploaderFor(this, node),
       sources: {
         remote: {

@@ -2,7 +2,12 @@ import { afterEach, expect, test, vi } from "vitest";
 import { Ledger } from "../../agent/bidding/ledger.ts";
 import { LocalExecution } from "../../agent/executions/local-execution.ts";
 import { Outbox } from "../../agent/link/outbox.ts";
+import { Queue } from "../../agent/streams/queue.ts";
+import { StoredState } from "../../agent/streams/stored-state.ts";
+import { Outcomes } from "../../agent/triggers/handlers/outcomes.ts";
+import { TriggerOutput } from "../../agent/triggers/trigger-output.ts";
 import { Draft } from "../../orchestrator/scheduler/plan/draft.ts";
+import { runHandlerStorm } from "./handler-storm.ts";
 import { runStorm } from "./storm.ts";
 
 const SEEDS_MAX = 200;
@@ -59,13 +64,71 @@ const SABOTAGES = [
   },
 ];
 
-test.for(SABOTAGES.map((each) => [each.bug, each]))(
+const HANDLER_SABOTAGES = [
+  {
+    bug: "a queue's store that does not sync",
+    promise: "an acknowledged message is not lost",
+    prepare: ({ node }) => vi.spyOn(node.queueDisk, "sync").mockReturnValue(),
+  },
+  {
+    bug: "a state that is stored one commit after its messages",
+    promise: "no output is contradicted by a later state",
+    plant: () =>
+      patch(StoredState, "beginCommit", (beginCommit) => void Promise.resolve().then(beginCommit)),
+  },
+  {
+    bug: "a state that loses some of its changes",
+    promise: "the state is stored whole",
+    plant: () =>
+      patch(StoredState, "append", (append, line, isWhole) => {
+        if (isWhole || !line.includes("key7")) append(line, isWhole);
+      }),
+  },
+  {
+    bug: "a message that stays in the queue once it is handled",
+    promise: "a message changes the state once",
+    plant: () =>
+      patch(Queue, "finish", function (finish, entry) {
+        if (entry.message.topic.endsWith("77") && !entry.message.details)
+          this.push({ ...entry.message, details: {} });
+        finish(entry);
+      }),
+  },
+  {
+    bug: "output that is sent before it is committed",
+    promise: "no output is contradicted by a later state",
+    plant: () => patch(TriggerOutput, "add", (add, output) => add({ ...output, isHeld: false })),
+  },
+  {
+    bug: "output that is queued in reverse",
+    promise: "output is in order",
+    plant: () =>
+      patch(Outcomes, "record", (record, calls, report) =>
+        record(calls, { ...report, emitted: report.emitted.toReversed() }),
+      ),
+  },
+  {
+    bug: "output that is left out",
+    promise: "output is delivered",
+    plant: () =>
+      patch(Outcomes, "record", (record, calls, report) =>
+        record(calls, { ...report, emitted: report.emitted.slice(0, 6) }),
+      ),
+  },
+  {
+    bug: "a revert that keeps the bad version's state",
+    promise: "a reverted version's changes are undone",
+    plant: () => patch(StoredState, "passTo", async () => {}),
+  },
+].map((each) => ({ ...each, storm: runHandlerStorm }));
+
+test.for([...SABOTAGES, ...HANDLER_SABOTAGES].map((each) => [each.bug, each]))(
   "the simulation catches %s",
   // A rare bug takes most of the seeds to show, unless its `firstSeed` still does.
   { timeout: 900_000 },
-  async ([, { promise, plant, prepare, firstSeed = 0 }]) => {
+  async ([, { promise, plant, prepare, firstSeed = 0, storm = runStorm }]) => {
     const complaintAbout = (seed) =>
-      runStorm(seed, prepare).then(
+      storm(seed, prepare).then(
         () => "",
         ({ message }) => message,
       );

@@ -16,7 +16,16 @@ export class SimulatedSite {
   received = [];
   /** Sees each payload as its acknowledgement arrives. */
   onAcknowledged = () => {};
+  /** Appends a number to the topic of each delivery, which tells a repeat from the original. */
+  numbersDeliveries = false;
+  #deliveries = 0;
   #epoch = 0;
+
+  get isIdle() {
+    return [...this.sessions.values()].every(
+      ({ queue, inFlight }) => queue.length + inFlight.size === 0,
+    );
+  }
 
   publish(topic, payload) {
     for (const session of this.sessions.values()) {
@@ -60,17 +69,18 @@ export class SimulatedSite {
       const own = { epoch: this.#epoch, hasRefused: false };
       connection = own;
       const deliver = (message) => {
+        const topic = message.topic + (this.numbersDeliveries ? `/${this.#deliveries++}` : "");
         const acknowledge = () =>
           clock.after(HOP_MS, () => {
             if (!isLive(own)) return;
             const [oldest] = session.inFlight;
             if (oldest !== message) throw new Error("an acknowledgement is out of order");
             session.inFlight.delete(message);
-            this.onAcknowledged(message.payload);
+            this.onAcknowledged(message.payload, topic);
             session.pump();
           });
         const payload = Buffer.from(message.payload);
-        own.hasRefused ||= !onDelivery({ ...message, payload, bytes: payload.length, acknowledge });
+        own.hasRefused ||= !onDelivery({ topic, payload, bytes: payload.length, acknowledge });
       };
       session.pump = () => {
         while (isLive(own) && session.inFlight.size < this.window && session.queue.length > 0) {

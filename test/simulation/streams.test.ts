@@ -1,7 +1,8 @@
 import { expect, test } from "vitest";
 import { STOPPED_KEPT_MS } from "../../agent/streams/streams.ts";
 import { triggerStatsOf } from "../../orchestrator/api/views/trigger-stats.ts";
-import { relayFleet, runStreamStorm } from "./stream-storm.ts";
+import { relayFleet } from "./relay.ts";
+import { runStreamStorm } from "./stream-storm.ts";
 
 const SECOND = 1000;
 const MINUTE = 60 * SECOND;

@@ -15,9 +15,20 @@ export function sleepEngine(fleet, node) {
   const { clock } = node.life;
   const tasks = new Set();
   node.tasks = tasks;
-  return {
+  const engine = {
     stopsGracefully: node.stopsGracefully,
-    async run({ task, env, executionId, number, stdin, write, signal }) {
+    /** On a node that `takesSeries`, it makes some or all of the runs that follow. */
+    async run(run) {
+      const following = node.takesSeries ? (run.series?.following ?? []) : [];
+      let exit = await engine.runOnce(run);
+      for (const { env, stdin } of following) {
+        if (fleet.random.chance(0.02)) break;
+        run.series.onNext(exit);
+        exit = await engine.runOnce({ ...run, env: { ...run.env, ...env }, stdin });
+      }
+      return exit;
+    },
+    async runOnce({ task, env, executionId, number, stdin, write, signal }) {
       signal.throwIfAborted();
       const { ms, exitCode, failsWith } = task.Engine.Params;
       const start = {
@@ -55,6 +66,7 @@ export function sleepEngine(fleet, node) {
       }
     },
   };
+  return engine;
 }
 
 /** Stands in for HTTPS to the orchestrator. Like the real client, it tries until it gets through. */

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { NODE_HISTORIES_MAX, TriggerActivity } from "../../orchestrator/fleet/trigger-activity.ts";
-import { relayFleet } from "./stream-storm.ts";
+import { relayFleet } from "./relay.ts";
 
 const SECOND = 1000;
 const MINUTE = 60 * SECOND;

@@ -1,0 +1,11 @@
+import { expect, test } from "vitest";
+import { runHandlerStorm } from "./handler-storm.ts";
+
+// To replay one: npm run simulate -- --handlers --seed N
+test.for([...Array(24).keys()])(
+  "seed %i keeps a handler's state and output exact",
+  async (seed) => {
+    const { referee } = await runHandlerStorm(seed);
+    expect(referee.calls.length).toBeGreaterThan(100);
+  },
+);
