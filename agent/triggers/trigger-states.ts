@@ -54,11 +54,16 @@ export class TriggerStates {
   }
 
   get tallies(): Record<string, TriggerStats> | undefined {
-    const reported = [...this.#states].map(([jobId, { tally }]): [string, TriggerStats] => {
-      const { runs, failed, dropped } = this.#saved.get(jobId) ?? NO_TRIGGER_STATS;
-      const [waitsBecause] = this.#waits.get(jobId)?.values() ?? [];
-      return [jobId, { ...tally, runs, failed, dropped, waitsBecause }];
-    });
+    // A job that returns gets its counters back from its queue, and zeros must not be reported before.
+    const isKnown = ([jobId]: [string, unknown]): boolean =>
+      this.#saved.has(jobId) || this.of(jobId).tally === NO_TRIGGER_STATS;
+    const reported = [...this.#states]
+      .filter(isKnown)
+      .map(([jobId, { tally }]): [string, TriggerStats] => {
+        const { runs, failed, dropped } = this.#saved.get(jobId) ?? NO_TRIGGER_STATS;
+        const [waitsBecause] = this.#waits.get(jobId)?.values() ?? [];
+        return [jobId, { ...tally, runs, failed, dropped, waitsBecause }];
+      });
     return reported.length > 0 ? Object.fromEntries(reported) : undefined;
   }
 
