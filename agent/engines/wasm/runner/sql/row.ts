@@ -1,0 +1,120 @@
+import type { ColumnType } from "../../../../../core/model/task/engines/sql.ts";
+
+export const NULL = 0;
+/** A safe integer, in `number`. */
+export const INTEGER = 1;
+export const REAL = 2;
+/** UTF-8, in `bytes` from `start` to `end`. */
+export const TEXT = 3;
+export const BLOB = 4;
+/** Any 64-bit integer, in `big`. */
+export const BIG_INTEGER = 5;
+
+const NO_BYTES: Buffer = Buffer.alloc(0);
+
+/** One value. Scans reuse their cells and point into their own buffers, so a row allocates nothing. */
+export class Cell {
+  type = NULL;
+  number = Number.NaN;
+  big = 0n;
+  bytes = NO_BYTES;
+  start = 0;
+  end = 0;
+
+  setNumber(type: typeof INTEGER | typeof REAL, number: number): void {
+    this.type = type;
+    this.number = number;
+  }
+
+  setBytes(type: typeof TEXT | typeof BLOB, bytes: Buffer, start = 0, end = bytes.length): void {
+    this.type = type;
+    this.bytes = bytes;
+    this.start = start;
+    this.end = end;
+  }
+
+  /** A bigint is an INTEGER, and a number is a REAL. */
+  set(value: Value): void {
+    if (value === null) this.type = NULL;
+    else if (typeof value === "number") this.setNumber(REAL, value);
+    else if (typeof value === "string") this.setBytes(TEXT, Buffer.from(value));
+    else if (typeof value !== "bigint") this.setBytes(BLOB, value);
+    else if (Number.isSafeInteger(Number(value))) this.setNumber(INTEGER, Number(value));
+    else {
+      this.type = BIG_INTEGER;
+      this.big = value;
+    }
+  }
+
+  text(): string {
+    return this.bytes.toString("utf8", this.start, this.end);
+  }
+}
+
+export type Value = null | number | bigint | string | Buffer;
+
+export interface Column {
+  name: string;
+  /** SQLite converts what is compared with the column to this type. */
+  type?: ColumnType;
+}
+
+/** A comparison of a column with a value. SQLite checks it again, so a scan may ignore it. */
+export interface Condition {
+  column: number;
+  operator: "=" | ">" | ">=" | "<" | "<=";
+  value: Cell;
+}
+
+export interface ScanRequest {
+  /** The indexes of the columns that the query reads. */
+  used: number[];
+  /** The scan puts each row here, by column. */
+  cells: Cell[];
+  conditions: Condition[];
+}
+
+export interface Scan {
+  /** The path of the file that the current row is from. */
+  readonly file: string;
+  /** Fills the used cells with the next row. They stay valid until the next call. */
+  next(): boolean;
+  close(): void;
+}
+
+export interface Table {
+  readonly columns: Column[];
+  /** A rough number, for the order of joins. */
+  readonly rowsEstimate: number;
+  scan(request: ScanRequest): Scan;
+  /**
+   * Reads every file to its end, if the columns were taken from only the first rows. Returns false
+   * if there was nothing left to learn.
+   */
+  survey?(): boolean;
+}
+
+export const FILE_COLUMN = "_file";
+
+/** SQLite allows 2,000, and one is {@link FILE_COLUMN}. */
+export const COLUMNS_MAX = 1999;
+
+/** SQLite ignores the case of ASCII letters in names. */
+export function nameKey(name: string): string {
+  return name.replace(/[A-Z]+/g, (letters) => letters.toLowerCase());
+}
+
+/** A name that is taken gets a suffix, as it does in a subquery. */
+export function uniqueNames(names: string[]): string[] {
+  const uses = new Map([[FILE_COLUMN, 1]]);
+  return names.map((name) => {
+    let [unique, count] = [name, uses.get(nameKey(name)) ?? 0];
+    while (uses.has(nameKey(unique))) unique = `${name}:${count++}`;
+    uses.set(nameKey(name), count).set(nameKey(unique), 1);
+    return unique;
+  });
+}
+
+export function quoteName(name: string): string {
+  return `"${name.replaceAll('"', '""').replaceAll("\0", "")}"`;
+}

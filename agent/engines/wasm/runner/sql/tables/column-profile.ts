@@ -1,0 +1,79 @@
+import { quote } from "../../../../../../core/base/messages.ts";
+import type { RunError } from "../../../../../../core/base/failure.ts";
+import type { ColumnType } from "../../../../../../core/model/task/engines/sql.ts";
+import { invalidQuery } from "../errors.ts";
+import { EMPTY, IDENTIFIER, MAYBE_MISSING, NUMERIC, spellingOf, WORDS, FRACTION, UNCLEAR } from "../text/numbers.ts";
+import { ABSENT, NUMBER, type Records, UNTYPED } from "../text/records.ts";
+
+/** A spelling beside those of numbers.ts: a JSON string that spells a number. */
+export const QUOTED_NUMBER = 2048;
+
+/** A sensor has a few words for its faults. A column with more words than this holds text. */
+const FAULT_WORDS_MAX = 8;
+
+/** What a field spells, given what its file's syntax says. */
+export function spellingIn(records: Records, field: number): number {
+  const tag = records.tags[field];
+  if (tag === ABSENT) return EMPTY;
+  const spelling = spellingOf(records.bytes, records.starts[field] as number, records.ends[field] as number);
+  if (tag === UNTYPED) return spelling;
+  if (tag !== NUMBER) return spelling & NUMERIC ? spelling | QUOTED_NUMBER : spelling;
+  // A JSON number is never an identifier, and its point is decimal.
+  if (spelling & (UNCLEAR | WORDS)) return spelling & WORDS ? WORDS : NUMERIC | FRACTION;
+  return spelling & (NUMERIC | FRACTION);
+}
+
+/** What a column's values have spelled so far, in all of its files. Its type follows from that. */
+export class ColumnProfile {
+  readonly name: string;
+  readonly givenType: ColumnType | undefined;
+  #spellings = 0;
+  #numberCount = 0;
+  #wordCount = 0;
+  readonly #words = new Set<string>();
+  #firstWord: { path: string; line: number; text: string } | undefined;
+
+  constructor(name: string, givenType: ColumnType | undefined) {
+    this.name = name;
+    this.givenType = givenType;
+  }
+
+  add(spelling: number, records: Records, field: number, path: string): void {
+    this.#spellings |= spelling;
+    if ((spelling & (NUMERIC | QUOTED_NUMBER)) === NUMERIC) this.#numberCount++;
+    if (!(spelling & WORDS)) return;
+    this.#wordCount++;
+    // A few values tell how varied the column is, and making a string of each would be slow.
+    if (this.#words.size > FAULT_WORDS_MAX || (this.#wordCount > 256 && this.#wordCount % 61 > 0)) return;
+    const text = records.textOf(field).slice(0, 200);
+    this.#words.add(text);
+    this.#firstWord ??= { path, line: records.line, text };
+  }
+
+  /** No further value would make this a column of numbers. */
+  get isSurelyText(): boolean {
+    if (this.givenType) return this.givenType === "text";
+    const isVaried = this.#words.size > FAULT_WORDS_MAX && this.#wordCount >= this.#numberCount;
+    return isVaried || (this.#spellings & IDENTIFIER) !== 0;
+  }
+
+  /** A column without any value has no type, and neither has one with an {@link ambiguity}. */
+  get type(): ColumnType | undefined {
+    if (this.givenType) return this.givenType;
+    if (this.isSurelyText) return "text";
+    if (this.#numberCount === 0)
+      return this.#spellings & (WORDS | MAYBE_MISSING | QUOTED_NUMBER) ? "text" : undefined;
+    if (this.#wordCount === 0) return "number";
+    const isNames = this.#words.size > 1 && !(this.#spellings & (FRACTION | UNCLEAR));
+    return isNames && this.#wordCount >= this.#numberCount ? "text" : undefined;
+  }
+
+  get ambiguity(): RunError | undefined {
+    if (this.type || !this.#firstWord) return undefined;
+    const { path, line, text } = this.#firstWord;
+    return invalidQuery(
+      `${path}, line ${line}: the column ${quote(this.name)} has numbers, and also the text ${quote(text)}`,
+      `In the table's Types, set ${this.name} to number, which counts such rows as unreadable, or to text.`,
+    );
+  }
+}

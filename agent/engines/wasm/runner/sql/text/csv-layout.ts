@@ -1,0 +1,150 @@
+import { quote } from "../../../../../../core/base/messages.ts";
+import type { SqlTable } from "../../../../../../core/model/task/engines/sql.ts";
+import { invalidQuery } from "../errors.ts";
+import { COLUMNS_MAX } from "../row.ts";
+import { CsvSplitter } from "./csv-splitter.ts";
+import type { Lines } from "./lines.ts";
+import { NUMERIC, spellingOf } from "./numbers.ts";
+
+/** Where two delimiters fit equally well, the earlier is the less likely to be a part of the text. */
+const DELIMITERS = ["\t", ";", "|", ","];
+const SAMPLE_ROWS = 64;
+
+/** How one CSV file is laid out. */
+export interface CsvLayout {
+  /** A file with one column has none. */
+  delimiter: string | undefined;
+  names: string[];
+  /** The line of the header, or 0 if there is none. */
+  headerLine: number;
+  /** The last field of the first rows. */
+  lastFields: string[];
+}
+
+interface SampleRow {
+  line: number;
+  fields: string[];
+  /** The number of fields without the empty ones at the end. */
+  filled: number;
+}
+
+interface Candidate {
+  delimiter: string | undefined;
+  header?: SampleRow;
+  /** The rows below the header that have its number of fields. */
+  rows: SampleRow[];
+  width: number;
+  score: number;
+}
+
+/** Finds the delimiter and the header. Returns `undefined` for a file without any text. */
+export function findLayout(
+  path: string,
+  options: SqlTable,
+  open: () => Lines,
+): CsvLayout | undefined {
+  const headerLine = options.Header ?? (options.Columns && 0);
+  const given = options.Delimiter ?? (options.Format === "tsv" ? "\t" : undefined);
+  const candidates = (given ? [given] : delimitersIn(open())).flatMap(
+    (delimiter) => candidateOf(sample(open(), delimiter, headerLine), delimiter, headerLine) ?? [],
+  );
+  const [best] = candidates.sort((a, b) => b.score - a.score);
+  if (!best) return undefined;
+  const { delimiter, header, rows, width } = best;
+  if (width > COLUMNS_MAX)
+    throw invalidQuery(`${path} has more than ${COLUMNS_MAX} columns`, "Check the table's Delimiter.");
+  if (headerLine === undefined && header && looksLikeData(header))
+    throw invalidQuery(
+      `${path}, line ${header.line}: ${quote(header.fields.join(delimiter))} has numbers, so it may be a row or the header`,
+      `If the file has no header, set the table's Columns, or Header to 0. If this is the header, set Header to ${header.line}.`,
+    );
+  const filled = Math.max(header?.filled ?? 0, ...rows.map((row) => row.filled));
+  const names =
+    options.Columns ??
+    Array.from({ length: filled }, (_, at) => header?.fields[at]?.trim() || `column${at + 1}`);
+  const lastFields = rows.map(({ fields }) => fields[names.length - 1] ?? "");
+  return { delimiter, names, headerLine: header?.line ?? 0, lastFields };
+}
+
+/** The delimiters that the start of the file has, and then none. */
+function delimitersIn(lines: Lines): (string | undefined)[] {
+  lines.hasLine();
+  const start = lines.bytes.subarray(lines.at, lines.limit);
+  lines.close();
+  return [...DELIMITERS.filter((delimiter) => start.includes(delimiter)), undefined];
+}
+
+function sample(lines: Lines, delimiter: string | undefined, fromLine = 0): SampleRow[] {
+  const splitter = new CsvSplitter(lines, delimiter);
+  const rows: SampleRow[] = [];
+  while (rows.length < SAMPLE_ROWS && splitter.next()) {
+    const { line, count } = splitter;
+    const filled = splitter.filledCount();
+    if (filled === 0 || line < fromLine) continue;
+    const length = Math.min(count, COLUMNS_MAX + 1);
+    rows.push({ line, filled, fields: Array.from({ length }, (_, at) => splitter.textOf(at)) });
+  }
+  lines.close();
+  return rows;
+}
+
+function candidateOf(
+  all: SampleRow[],
+  delimiter: string | undefined,
+  headerLine: number | undefined,
+): Candidate | undefined {
+  const usual = usualWidth(all);
+  const header = headerLine === 0 ? undefined : headerLine ? all[0] : headerOf(all, usual);
+  if (all.length === 0) return undefined;
+  const width = header?.fields.length ?? usual;
+  const rows = all.filter(
+    ({ line, fields, filled }) =>
+      line > (header?.line ?? 0) && filled <= width && fields.length >= (header?.filled ?? width),
+  );
+  // Every file fits in one column, so that comes last, unless the commas are decimal marks.
+  const isDecimal = delimiter === undefined && rows.every(({ fields }) => isNumber(fields[0] ?? ""));
+  const splits = width > 1 || (isDecimal && rows.length > 0);
+  const hasNames = header !== undefined && !looksLikeData(header);
+  return { delimiter, header, rows, width, score: splits ? rows.length + (hasNames ? 2 : 1) : 0 };
+}
+
+/** The most common number of fields. A tie goes to the larger, since titles and cut lines are short. */
+function usualWidth(rows: SampleRow[]): number {
+  const counts = new Map<number, number>();
+  for (const { fields } of rows) counts.set(fields.length, (counts.get(fields.length) ?? 0) + 1);
+  const split = [...counts].filter(([width, count]) => width > 1 && (count > 1 || rows.length <= 2));
+  return (split.length > 0 ? split : [...counts]).sort((a, b) => b[1] - a[1] || b[0] - a[0])[0]?.[0] ?? 0;
+}
+
+/** The first row that names the columns which the rows below it fill. A title fills fewer. */
+function headerOf(rows: SampleRow[], width: number): SampleRow | undefined {
+  const body = rows.filter(({ fields }) => fields.length === width);
+  const filled = Math.max(...body.map((row) => row.filled));
+  const namesColumns = ({ fields, filled: own }: SampleRow): boolean => {
+    const named = fields.filter((field) => field !== "").length;
+    // A data frame leaves its index unnamed.
+    if (own >= filled && named >= filled - 1) return true;
+    return fields.length >= width && named > filled / 2 && named > 2;
+  };
+  const first = rows.findIndex((row) => namesColumns(row) && !isComment(row, rows));
+  const found = rows[first];
+  if (!found || !looksLikeData(found)) return found ?? rows[0];
+  // The header may be shorter than rows that were given a further field.
+  const above = rows[first - 1];
+  return above && above.filled > 1 && !looksLikeData(above) ? above : found;
+}
+
+/** A comment is the header only if the line below it is no header. */
+function isComment(row: SampleRow, rows: SampleRow[]): boolean {
+  const below = rows[rows.indexOf(row) + 1];
+  return /^# /.test(row.fields[0] ?? "") && below !== undefined && !looksLikeData(below);
+}
+
+function looksLikeData({ fields }: SampleRow): boolean {
+  return fields.some((field) => isNumber(field) || /^\d{1,4}([-/.:])\d\d?\1\d\d/.test(field));
+}
+
+function isNumber(field: string): boolean {
+  const bytes = Buffer.from(field);
+  return /\d/.test(field) && (spellingOf(bytes, 0, bytes.length) & NUMERIC) !== 0;
+}
