@@ -77,6 +77,7 @@ interface Dependencies {
   kept: KeptResults;
   disk: DiskKeeper;
   cleanup: Cleanup;
+  nodeLabels(): Record<string, string>;
 }
 
 /**
@@ -85,7 +86,7 @@ interface Dependencies {
  */
 export async function openCapabilities(
   settings: CapabilitySettings,
-  { uplink, directory, store, policy, cacheBytes, kept, disk, cleanup }: Dependencies,
+  { uplink, directory, store, policy, cacheBytes, kept, disk, cleanup, nodeLabels }: Dependencies,
 ): Promise<Capabilities> {
   const { clock, logger } = uplink;
   const { stallMs = DEFAULT_STALL_MS, outbound, runnerCommand } = settings;
@@ -126,7 +127,7 @@ export async function openCapabilities(
   await docker.start();
   const containerCores = (): number => docker.reservedCores;
   const wasm = cleanup.add(
-    new WasmEngine({ clock, logger, cache, ports, runnerCommand, containerCores }),
+    new WasmEngine({ clock, logger, cache, ports, runnerCommand, containerCores, nodeLabels }),
   );
   const link = { meter: uplink.meter, likelyMs };
   const local = localSource(policy);

@@ -1,5 +1,6 @@
 // Bundles the `dunlin` command and its runner. Run by build.mjs.
 // A few files in place of a thousand start sooner and take less memory, most of all from an SD card.
+import { copyFileSync } from "node:fs";
 import { build, stop } from "esbuild";
 
 const common = {
@@ -34,5 +35,9 @@ await build({
   outdir: "dist/bin/runner",
   entryPoints: ["main", "watch-parent"].map((name) => `agent/engines/wasm/runner/${name}.ts`),
 });
+copyFileSync(
+  "node_modules/@sqlite.org/sqlite-wasm/dist/sqlite3.wasm",
+  "dist/bin/runner/sqlite3.wasm",
+);
 
 await stop();

@@ -110,6 +110,7 @@ export function useSandbox(runtime = NODE, { allowedAddresses = [] } = {}) {
       ...platform,
       cache,
       ports: new PortPool(),
+      nodeLabels: () => ({ site: "oslo" }),
       runnerCommand: await runnerCommand(runtime),
     });
     runner = new TaskRunner({

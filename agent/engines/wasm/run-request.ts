@@ -1,5 +1,6 @@
 import { basename } from "node:path/posix";
 import type { ScriptParams } from "../../../core/model/task/engines/script.ts";
+import type { SqlParams } from "../../../core/model/task/engines/sql.ts";
 import {
   demandOf,
   diskBytesMax,
@@ -21,6 +22,7 @@ const PROGRAMS: Record<string, (run: EngineRun) => Program> = {
     const { File = "", Parameters } = run.task.Engine.Params as ScriptParams;
     return { entry: moduleAt(run, File, "File"), isJavaScript: true, args: Parameters };
   },
+  sql: ({ task }) => ({ entry: { query: task.Engine.Params as SqlParams }, args: [] }),
 };
 
 /** The engines whose tasks run in a runner. */

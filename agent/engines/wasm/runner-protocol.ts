@@ -1,6 +1,7 @@
 import type { Failure } from "../../../core/base/failure.ts";
 import { MiB } from "../../../core/base/units.ts";
 import type { Destination } from "../../../core/model/net/domains.ts";
+import type { ColumnType, SqlParams } from "../../../core/model/task/engines/sql.ts";
 import type { WasmSupport } from "../../../core/model/wasm/features.ts";
 import type { Staged } from "../../sources/source.ts";
 import type { Exit, Mount } from "../engine.ts";
@@ -105,8 +106,15 @@ export type HostCall =
   | { op: "createTmp" }
   /** One step of `handler-protocol.ts`. */
   | { op: "exchange"; waitMs?: number }
+  /** The reply's bytes are `NodeTableRows` in JSON, if a query has a built-in table of that name. */
+  | { op: "readNodeTable"; name: string }
   /** Without the component's bytes, this call only checks the cache. */
   | { op: "transpile"; digest: string };
+
+export interface NodeTableRows {
+  columns: Record<string, ColumnType>;
+  rows: (string | number | null)[][];
+}
 
 export type Problem =
   | "denied"
@@ -154,7 +162,7 @@ export interface ModuleRequest {
 
 /** The head of a request. The message's bytes are the guest's standard input, unless it has a `stdinFile`. */
 export interface RunRequest {
-  entry: ModuleRequest;
+  entry: ModuleRequest | { query: SqlParams };
   /** The entry is a script, which QuickJS runs. */
   isJavaScript?: boolean;
   /** Modules that are always loaded. */

@@ -39,6 +39,8 @@ export interface WasmEngineOptions {
   runnerCommand?: [string, ...string[]];
   /** The cores that running containers have reserved. */
   containerCores?(): number;
+  /** An engine without this is not a node's, so its queries have no built-in tables. */
+  nodeLabels?(): Record<string, string>;
 }
 
 /** Runs core modules and components in child processes, so that any guest can be killed. */
@@ -99,7 +101,7 @@ export class WasmEngine implements Engine {
 
   async run(run: EngineRun): Promise<Exit> {
     checkStdin(run);
-    const { clock, ports: pool } = this.#options;
+    const { clock, ports: pool, nodeLabels } = this.#options;
     const cleanup = new Cleanup();
     try {
       const ports = await pool.open(run.task.Network.Ports);
@@ -111,7 +113,7 @@ export class WasmEngine implements Engine {
       cleanup.add({ close: () => runners.release(runner) });
       const kill = (reason: unknown): void => void runner.kill(reason);
       cleanup.add({ close: guardMemory(clock, runner.pid, request.memoryBytesMax, kill) });
-      const hostOptions = { run, ports, clock, kill, level, transpiler: this.#transpiler };
+      const hostOptions = { run, ports, clock, kill, level, nodeLabels, transpiler: this.#transpiler };
       /** Most runs of a series make no call, and so need no host. */
       let host: RunHost | undefined;
       const closeHost = (): void => {

@@ -17,6 +17,7 @@ export interface RunHostOptions {
   transpiler: Transpiler;
   /** The level of the task's CPU reservation. */
   level: number;
+  nodeLabels?(): Record<string, string>;
   /** Ends the run with `reason` as its failure. */
   kill(reason: unknown): void;
 }
@@ -36,7 +37,7 @@ export class RunHost {
   /** Never throws. An error that the guest can't handle ends the run. */
   async answer({ head: call, bytes }: Message<HostCall>): Promise<Message<HostReply>> {
     const channels = this.#channels;
-    const { run, transpiler, level, kill } = this.#options;
+    const { run, transpiler, level, kill, nodeLabels } = this.#options;
     try {
       switch (call.op) {
         case "open":
@@ -65,6 +66,11 @@ export class RunHost {
         case "exchange": {
           const reply = await run.exchange?.(bytes ?? new Uint8Array(), call.waitMs);
           return { head: { wallMs: run.wallMs?.() }, bytes: Buffer.from(reply ?? "null") };
+        }
+        case "readNodeTable": {
+          const { readNodeTable } = await import("./node-tables.ts");
+          const table = nodeLabels && (await readNodeTable(call.name, nodeLabels()));
+          return { head: {}, bytes: table && Buffer.from(JSON.stringify(table)) };
         }
         case "transpile": {
           const work = {

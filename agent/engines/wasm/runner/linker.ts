@@ -38,9 +38,9 @@ export class Linker {
   }
 
   /** Returns the entry module's exports. Start functions run here, so this can trap or exit. */
-  link(compiled: Compiled): WebAssembly.Exports {
+  link(request: ModuleRequest, compiled: Compiled): WebAssembly.Exports {
     for (const module of this.#request.imports) this.#load(module);
-    const entry = this.#load(this.#request.entry, compiled);
+    const entry = this.#load(request, compiled);
     const units = [...this.#units.values()];
     const memories = new Memories(
       units.map(({ compiled }) => compiled),

@@ -14,6 +14,10 @@ export type TableFormat = (typeof TABLE_FORMATS)[number];
 export const COLUMN_TYPES = ["text", "number"] as const;
 export type ColumnType = (typeof COLUMN_TYPES)[number];
 
+/** The tables that every node has. */
+export const NODE_TABLES = ["node_labels", "node_disks", "node_interfaces", "node_usb"] as const;
+export type NodeTable = (typeof NODE_TABLES)[number];
+
 export const DEFAULT_MAX_ROWS = 100_000;
 
 /** A table that a query reads. Every option but `Path` is found out from the files if it is absent. */

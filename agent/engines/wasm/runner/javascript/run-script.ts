@@ -1,3 +1,4 @@
+import type { ModuleRequest } from "../../runner-protocol.ts";
 import { randomFillSync } from "node:crypto";
 import { RunError } from "../../../../../core/base/failure.ts";
 import { formatBytes } from "../../../../../core/base/units.ts";
@@ -17,8 +18,8 @@ import { MappedScript } from "./stack-trace.ts";
 import { textCalls } from "./text-calls.ts";
 
 /** Runs a JavaScript module until it exits. It ends by throwing, as a WASI module's exit does. */
-export async function runScript(session: Session): Promise<never> {
-  const { entry, mounts, args, env, hasPorts, isHandler, memoryBytesMax } = session.request;
+export async function runScript(session: Session, entry: ModuleRequest): Promise<never> {
+  const { mounts, args, env, hasPorts, isHandler, memoryBytesMax } = session.request;
   const name = entry.names[0] ?? "script.js";
   const script = new MappedScript(
     name,

@@ -28,10 +28,15 @@ export class Answer {
     this.#text += `${line}\n`;
     if (this.#text.length < (this.#hasWritten ? BATCH_CHARACTERS : HELD_CHARACTERS_MAX)) return;
     if (!this.#hasWritten) this.#beforeFirstWrite();
-    this.flush();
+    this.#flush();
   }
 
-  flush(): void {
+  end(line: string): void {
+    this.#text += `${line}\n`;
+    this.#flush();
+  }
+
+  #flush(): void {
     print(this.#guest, STDOUT, Buffer.from(this.#text));
     [this.#text, this.#hasWritten] = ["", true];
   }

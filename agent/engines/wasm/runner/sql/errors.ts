@@ -13,5 +13,5 @@ export function outOfMemory(bytesMax: number): RunError {
   );
 }
 
-/** A table has learned that the rows which it gave may be wrong, so the query must start again. */
+/** The rows that a table gave may be wrong, so the query must start again. The message names a file. */
 export class Restart extends Error {}

@@ -31,7 +31,9 @@ interface Closable {
 /** A query's access to its mounts. Paths are resolved as a module's are, so none leads out of them. */
 export class Files {
   readonly #guest: Guest;
-  readonly #open = new Set<Closable>();
+  /** For each open resource, whether it outlasts a restart. */
+  readonly #open = new Map<Closable, boolean>();
+  #isLasting = false;
   #scratchCount = 0;
 
   constructor(guest: Guest) {
@@ -113,7 +115,7 @@ export class Files {
 
   /** Has `closeAll` close something, since a query that fails unwinds without closing its scans. */
   keep<T extends Closable>(resource: T): T {
-    this.#open.add(resource);
+    this.#open.set(resource, this.#isLasting);
     return resource;
   }
 
@@ -121,8 +123,23 @@ export class Files {
     if (resource && this.#open.delete(resource)) resource.close();
   }
 
+  /** What `open` leaves open outlasts a restart of the query. */
+  lasting<T>(open: () => T): T {
+    const wasLasting = this.#isLasting;
+    this.#isLasting = true;
+    try {
+      return open();
+    } finally {
+      this.#isLasting = wasLasting;
+    }
+  }
+
+  closeScans(): void {
+    for (const [resource, isLasting] of this.#open) if (!isLasting) this.close(resource);
+  }
+
   closeAll(): void {
-    for (const resource of this.#open) this.close(resource);
+    for (const resource of this.#open.keys()) this.close(resource);
   }
 
   #openHost(hostPath: string): OpenFile {

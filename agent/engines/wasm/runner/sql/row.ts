@@ -57,6 +57,9 @@ export interface Column {
   name: string;
   /** SQLite converts what is compared with the column to this type. */
   type?: ColumnType;
+  /** All of the column's numbers are REAL, and must stay so when SQLite stores them. */
+  isReal?: boolean;
+  collation?: "NOCASE" | "RTRIM";
 }
 
 /** A comparison of a column with a value. SQLite checks it again, so a scan may ignore it. */
@@ -74,12 +77,39 @@ export interface ScanRequest {
   conditions: Condition[];
 }
 
-export interface Scan {
-  /** The path of the file that the current row is from. */
-  readonly file: string;
+export interface Rows {
   /** Fills the used cells with the next row. They stay valid until the next call. */
   next(): boolean;
   close(): void;
+}
+
+export interface Scan extends Rows {
+  /** The path of the file that the current row is from. */
+  readonly file: string;
+}
+
+/** Scans files one after the other, with one of them open at a time. */
+export function scanInTurn<File extends { path: string }>(files: File[], open: (file: File) => Rows): Scan {
+  let rows: Rows | undefined;
+  let index = 0;
+  const scan = {
+    file: "",
+    next(): boolean {
+      while (!rows?.next()) {
+        scan.close();
+        const file = files[index++];
+        if (!file) return false;
+        scan.file = file.path;
+        rows = open(file);
+      }
+      return true;
+    },
+    close(): void {
+      rows?.close();
+      rows = undefined;
+    },
+  };
+  return scan;
 }
 
 export interface Table {
@@ -88,8 +118,8 @@ export interface Table {
   readonly rowsEstimate: number;
   scan(request: ScanRequest): Scan;
   /**
-   * Reads every file to its end, if the columns were taken from only the first rows. Returns false
-   * if there was nothing left to learn.
+   * Does now whatever could later make a scan throw `Restart`, such as reading the rows below the
+   * sampled ones. Returns false if there was nothing to do.
    */
   survey?(): boolean;
 }
@@ -117,4 +147,25 @@ export function uniqueNames(names: string[]): string[] {
 
 export function quoteName(name: string): string {
   return `"${name.replaceAll('"', '""').replaceAll("\0", "")}"`;
+}
+
+/** The columns of files that each declare their own. They are matched by name. */
+export class ColumnUnion {
+  readonly columns: Column[] = [];
+  readonly #indexes = new Map<string, number>();
+
+  /** Returns the file's columns by their indexes in the union. */
+  add(own: Column[]): Map<number, Column> {
+    const names = uniqueNames(own.map(({ name }) => name));
+    return new Map(own.map((column, at) => [this.#indexOf({ ...column, name: names[at] ?? "" }), column]));
+  }
+
+  #indexOf(column: Column): number {
+    const index = this.#indexes.get(nameKey(column.name)) ?? this.columns.push(column) - 1;
+    const known = this.columns[index] as Column;
+    this.#indexes.set(nameKey(column.name), index);
+    if (known.type !== column.type) known.type = undefined;
+    known.isReal ||= column.isReal;
+    return index;
+  }
 }

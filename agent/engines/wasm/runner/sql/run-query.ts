@@ -1,50 +1,44 @@
 import { RunError } from "../../../../../core/base/failure.ts";
-import { DEFAULT_MAX_ROWS, type SqlEnd, type SqlHead } from "../../../../../core/model/task/engines/sql.ts";
-import type { QueryRequest } from "../../runner-protocol.ts";
+import { DEFAULT_MAX_ROWS, type SqlEnd, type SqlHead, type SqlParams } from "../../../../../core/model/task/engines/sql.ts";
 import { GuestExit } from "../../wasip1/abi.ts";
 import { fatalIfDiskFull } from "../../wasip1/disk-quota.ts";
 import type { Session } from "../session.ts";
 import { Answer, jsonOf } from "./answer.ts";
+import { Databases } from "./database/database-table.ts";
 import { Restart } from "./errors.ts";
-import { Files } from "./files.ts";
+import { changedWhileRead, Files } from "./files.ts";
+import { defineQuantiles } from "./functions/quantiles.ts";
 import { Cell, type Table } from "./row.ts";
 import { Connection, SqliteError, type Statement } from "./sqlite/connection.ts";
 import { Sqlite } from "./sqlite/sqlite.ts";
 import { Vfs } from "./sqlite/vfs.ts";
 import { createTables } from "./sqlite/virtual-tables.ts";
-import { explain, prepareQuery } from "./statement.ts";
-import { openTable } from "./tables/open-table.ts";
+import { explain, missingIn, prepareQuery } from "./statement.ts";
+import { openNodeTable } from "./tables/node-table.ts";
+import { openTable, type TableContext } from "./tables/open-table.ts";
 import { Unreadable } from "./tables/unreadable.ts";
 
+type Tables = Map<string, Table>;
+
 /** Runs a query and prints its answer. It ends by throwing, as a WASI module's exit does. */
-export async function runQuery({ request, wasi }: Session, query: QueryRequest): Promise<never> {
+export async function runQuery({ request, wasi }: Session, query: SqlParams): Promise<never> {
   const files = new Files(wasi.guest);
-  const unreadable = new Unreadable();
-  const tables = new Map<string, Table>();
-  const survey = (): boolean => [...tables.values()].filter((table) => table.survey?.()).length > 0;
+  const { memoryBytesMax } = request;
+  const context = { files, unreadable: new Unreadable(), databases: new Databases(files), memoryBytesMax };
+  const tables: Tables = new Map();
   try {
-    for (const [name, options] of Object.entries(query.Tables))
-      tables.set(name, await openTable(name, options, { files, unreadable }));
     for (;;) {
       const answer = new Answer(wasi.guest, () => {
-        if (survey()) throw new Restart();
+        if (survey(tables)) throw new Restart();
       });
       try {
-        const sqlite = new Sqlite(request.memoryBytesMax);
-        new Vfs(sqlite, files);
-        const connection = new Connection(sqlite);
-        connection.execute(`PRAGMA soft_heap_limit = ${Math.floor(sqlite.bytesMax / 2)}`);
-        createTables(connection, tables);
-        const Rows = addRows(prepareQuery(connection, query.Query), answer, query.MaxRows);
-        answer.addLine(JSON.stringify({ Rows, Unreadable: unreadable.summary() } satisfies SqlEnd));
-        answer.flush();
+        await attempt(query, tables, context, answer);
         throw new GuestExit(0);
       } catch (error) {
+        if (error instanceof SqliteError && !findMissing(error, tables)) throw explain(error, tables);
         if (!(error instanceof Restart || error instanceof SqliteError)) throw error;
-        // A key of a JSON Lines file may first appear below the rows that were sampled.
-        if (error instanceof SqliteError && !(/^no such column/.test(error.message) && survey()))
-          throw explain(error, tables);
-        files.closeAll();
+        if (answer.hasWritten) throw changedWhileRead(error.message);
+        files.closeScans();
       }
     }
   } catch (error) {
@@ -52,6 +46,37 @@ export async function runQuery({ request, wasi }: Session, query: QueryRequest):
   } finally {
     files.closeAll();
   }
+}
+
+/** An error unwinds through SQLite's own frames, so each attempt has a new instance. */
+async function attempt(query: SqlParams, tables: Tables, context: TableContext, answer: Answer): Promise<void> {
+  const sqlite = new Sqlite(context.memoryBytesMax);
+  context.databases.vfs = new Vfs(sqlite, context.files);
+  for (const [name, options] of Object.entries(query.Tables))
+    if (!tables.has(name)) tables.set(name, await openTable(name, options, context));
+  const connection = new Connection(sqlite);
+  connection.execute(`PRAGMA soft_heap_limit = ${Math.floor(sqlite.bytesMax / 2)}`);
+  defineQuantiles(connection);
+  if (/regexp/i.test(query.Query)) (await import("./functions/regexp.ts")).defineRegexp(connection);
+  const scans = createTables(connection, tables);
+  const statement = prepareQuery(connection, query.Query);
+  scans.needRowIds = statement.hasOpcode("Rowid");
+  const Rows = addRows(statement, answer, query.MaxRows);
+  answer.end(JSON.stringify({ Rows, Unreadable: context.unreadable.summary() } satisfies SqlEnd));
+}
+
+function survey(tables: Tables): boolean {
+  return [...tables.values()].filter((table) => table.survey?.()).length > 0;
+}
+
+/** Returns true if the table or column that SQLite missed may be there at the next attempt. */
+function findMissing(error: SqliteError, tables: Tables): boolean {
+  const { kind, name } = missingIn(error);
+  // A key of a JSON Lines file may first appear below the rows that were sampled.
+  if (kind === "column") return survey(tables);
+  const table = kind === "table" && !tables.has(name) && openNodeTable(name);
+  if (table) tables.set(name, table);
+  return Boolean(table);
 }
 
 function addRows(statement: Statement, answer: Answer, rowsMax = DEFAULT_MAX_ROWS): number {
@@ -62,7 +87,7 @@ function addRows(statement: Statement, answer: Answer, rowsMax = DEFAULT_MAX_ROW
   while (statement.step()) {
     if (++count > rowsMax)
       throw new RunError(
-        "InvalidQuery",
+        "OutputLimit",
         `The query has more than ${rowsMax} rows`,
         "Summarise them with GROUP BY, add a LIMIT, or raise MaxRows.",
       );

@@ -1,5 +1,6 @@
 import { intendedWord, listSome } from "../../../../../core/base/messages.ts";
 import type { RunError } from "../../../../../core/base/failure.ts";
+import { NODE_TABLES } from "../../../../../core/model/task/engines/sql.ts";
 import { invalidQuery } from "./errors.ts";
 import type { Table } from "./row.ts";
 import type { Connection, SqliteError, Statement } from "./sqlite/connection.ts";
@@ -39,15 +40,20 @@ export function prepareQuery(connection: Connection, query: string): Statement {
   }
 }
 
+export function missingIn({ message }: SqliteError): { kind?: string; name: string } {
+  const [, kind, name = ""] = /^no such (table|column): (.*)/s.exec(message) ?? [];
+  return { kind, name };
+}
+
 /** Adds a hint to one of SQLite's errors. */
-export function explain({ message }: SqliteError, tables: Map<string, Table>): RunError {
-  const [, kind, word = ""] = /^no such (table|column): (.*)/s.exec(message) ?? [];
+export function explain(error: SqliteError, tables: Map<string, Table>): RunError {
+  const { kind, name: word } = missingIn(error);
   const columns = [...tables.values()].flatMap((table) => table.columns.map(({ name }) => name));
   const known = kind === "table" ? [...tables.keys()] : [...new Set(columns)];
-  const intended = intendedWord(word.replace(/^\w+\./, ""), known);
+  const intended = intendedWord(word.replace(/^\w+\./, ""), kind === "table" ? [...known, ...NODE_TABLES] : known);
   let hint = "Queries are in SQLite's dialect of SQL.";
   if (kind && known.length > 0) hint = `The ${kind}s are ${listSome(known, 40)}.`;
   else if (kind === "table") hint = `Give the table's files, as in --table ${word}=/var/lib/data/*.csv.`;
   if (intended !== undefined) hint = `Did you mean ${intended}? ${hint}`;
-  return invalidQuery(`The query failed: ${message}`, hint);
+  return invalidQuery(`The query failed: ${error.message}`, hint);
 }

@@ -1,5 +1,5 @@
 import { outOfMemory } from "../errors.ts";
-import type { Cell } from "../row.ts";
+import { Cell, type Column } from "../row.ts";
 import { SQLITE, type Sqlite } from "./sqlite.ts";
 
 const OPEN_FLAGS = { readOnly: 0x1, readWriteCreate: 0x6, uri: 0x40 };
@@ -42,6 +42,16 @@ export class Connection {
     return statement;
   }
 
+  /** Returns `undefined` for the usual collation, and for a column of a view. */
+  collationOf(table: string, column: string): Column["collation"] {
+    const { c, out } = this.sqlite;
+    const names = [table, column].map((name) => this.sqlite.newText(name));
+    c.sqlite3_table_column_metadata(this.handle, 0, ...names, 0, out, 0, 0, 0);
+    for (const name of names) c.sqlite3_free(name);
+    const collation = this.sqlite.textAt(this.sqlite.i32(out)).toUpperCase();
+    return collation === "NOCASE" || collation === "RTRIM" ? collation : undefined;
+  }
+
   check(status: number): void {
     if (status === SQLITE.ok) return;
     if (status === SQLITE.noMemory) throw outOfMemory(this.sqlite.bytesMax);
@@ -73,6 +83,18 @@ export class Statement {
       name: this.#sqlite.textAt(c.sqlite3_column_name(this.handle, index)),
       declaredType: this.#sqlite.textAt(c.sqlite3_column_decltype(this.handle, index)),
     }));
+  }
+
+  /** Looks through the statement's program, as EXPLAIN lists it. */
+  hasOpcode(opcode: string): boolean {
+    const { c } = this.#sqlite;
+    if (c.sqlite3_stmt_isexplain(this.handle)) return false;
+    this.#connection.check(c.sqlite3_stmt_explain(this.handle, 1));
+    let isFound = false;
+    for (const cell = new Cell(); !isFound && this.step(); ) isFound = this.read(1, cell).text() === opcode;
+    c.sqlite3_reset(this.handle);
+    this.#connection.check(c.sqlite3_stmt_explain(this.handle, 0));
+    return isFound;
   }
 
   /** Rewinds the statement, and gives it new parameters. */

@@ -22,6 +22,7 @@ type Exports = {
   | ("exec" | "prepare_v2" | "step" | "reset" | "finalize" | "errmsg" | "stmt_readonly" | "limit")
   | ("set_authorizer" | "create_module" | "drop_modules" | "declare_vtab" | "aggregate_context")
   | ("create_function" | "bind_parameter_count" | `vtab_${"in" | "rhs_value" | "collation"}`)
+  | ("stmt_explain" | "stmt_isexplain" | "table_column_metadata")
   | ("vtab_distinct" | `column_${"count" | "name" | "value" | "decltype"}`)
   | `value_${"type" | "double" | "text" | "blob" | "bytes" | "numeric_type"}`
   | `${"result" | "bind"}_${"null" | "int" | "int64" | "double" | "text" | "blob"}`

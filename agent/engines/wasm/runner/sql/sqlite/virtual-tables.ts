@@ -1,4 +1,4 @@
-import { Cell, FILE_COLUMN, quoteName, type Table } from "../row.ts";
+import { Cell, type Column, FILE_COLUMN, quoteName, type Table } from "../row.ts";
 import type { Connection } from "./connection.ts";
 import { type Cursor, ScanCursor } from "./cursor.ts";
 import { type Plan, planScan } from "./plan.ts";
@@ -10,8 +10,6 @@ const MODULE = { bytes: 100, create: 4, connect: 8, bestIndex: 12, disconnect: 1
 const VTAB_BYTES = 12;
 const CURSOR_BYTES = 4;
 
-const DECLARED_TYPES = { text: "TEXT", number: "NUMERIC" };
-
 /** What an `sqlite3_vtab_cursor` is reading. */
 interface Reading {
   address: number;
@@ -19,8 +17,14 @@ interface Reading {
   isAtEnd: boolean;
 }
 
+export interface ScanSettings {
+  /** A row's ID is its position, so a scan may skip rows only if the statement uses no IDs. */
+  needRowIds: boolean;
+}
+
 /** Gives the connection a virtual table for each table. Rows are read only as the query asks for them. */
-export function createTables(connection: Connection, tables: Map<string, Table>): void {
+export function createTables(connection: Connection, tables: Map<string, Table>): ScanSettings {
+  const settings = { needRowIds: true };
   const { sqlite } = connection;
   const byAddress = new Map<number, Table>();
   const plans: Plan[] = [];
@@ -37,9 +41,7 @@ export function createTables(connection: Connection, tables: Map<string, Table>)
 
   const connect = (db: number, _: number, _count: number, _args: number, out: number): number => {
     if (!creating) return SQLITE.error;
-    const columns = creating.columns.map(
-      ({ name, type }) => `${quoteName(name)} ${type ? DECLARED_TYPES[type] : ""}`,
-    );
+    const columns = creating.columns.map(definitionOf);
     const schema = sqlite.newText(`CREATE TABLE x (${[...columns, `${FILE_COLUMN} TEXT HIDDEN`]})`);
     const address = sqlite.allocate(VTAB_BYTES);
     byAddress.set(address, creating);
@@ -52,7 +54,7 @@ export function createTables(connection: Connection, tables: Map<string, Table>)
     if (!scanned.has(plan)) {
       scanned.add(plan);
       const conditions = plan.conditions.map((each, at) => ({ ...each, value: values[at] as Cell }));
-      return new ScanCursor(plan, conditions);
+      return new ScanCursor(plan, settings.needRowIds ? [] : conditions);
     }
     const copy = copies.get(plan) ?? new TableCopy(sqlite, plan);
     copies.set(plan, copy);
@@ -136,4 +138,10 @@ export function createTables(connection: Connection, tables: Map<string, Table>)
     connection.execute(`CREATE VIRTUAL TABLE ${quoteName(name)} USING sqlite_files`);
   }
   creating = undefined;
+  return settings;
+}
+
+function definitionOf({ name, type, isReal, collation }: Column): string {
+  const declared = type && { text: "TEXT", number: isReal ? "REAL" : "NUMERIC" }[type];
+  return `${quoteName(name)} ${declared ?? ""} COLLATE ${collation ?? "BINARY"}`;
 }

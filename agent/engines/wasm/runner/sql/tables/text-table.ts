@@ -2,12 +2,12 @@ import { quote, suggest } from "../../../../../../core/base/messages.ts";
 import type { SqlTable } from "../../../../../../core/model/task/engines/sql.ts";
 import { invalidQuery, Restart } from "../errors.ts";
 import { changedWhileRead } from "../files.ts";
-import { type Cell, COLUMNS_MAX, type Column, nameKey, type Scan, type ScanRequest, type Table, uniqueNames } from "../row.ts";
+import { type Cell, COLUMNS_MAX, type Column, nameKey, type Scan, type ScanRequest, scanInTurn, type Table, uniqueNames } from "../row.ts";
 import { COMMA, EMPTY, FRACTION, IDENTIFIER, MAYBE_MISSING, MISSING, NUMERIC, POINT, UNCLEAR, UNCLEAR_COMMA, UNCLEAR_POINT, WORDS } from "../text/numbers.ts";
 import type { Records } from "../text/records.ts";
 import { ColumnProfile, spellingIn } from "./column-profile.ts";
 import { decimalMarkOf, type FieldProfile, notUtf8, type TextFile, type TextSource, unclearNumber } from "./text-file.ts";
-import { type FieldReader, TextScan } from "./text-scan.ts";
+import { type FieldReader, TextRows } from "./text-rows.ts";
 import type { Unreadable } from "./unreadable.ts";
 
 /** The rows of all files together from which the columns' types are first guessed. */
@@ -29,7 +29,6 @@ export class TextTable implements Table {
   readonly #unreadable: Unreadable;
   #profiles: ColumnProfile[] = [];
   #columnsByName = new Map<string, number>();
-  #isReal: boolean[] = [];
 
   constructor(sources: TextSource[], options: SqlTable, unreadable: Unreadable) {
     this.#options = options;
@@ -60,11 +59,9 @@ export class TextTable implements Table {
     // A row with text in a column that must have numbers is left out, whichever columns are used.
     const checked = this.#profiles.flatMap(({ givenType }, at) => (givenType === "number" ? at : []));
     const columns = [...new Set([...used, ...checked])];
-    return new TextScan({
-      files: this.#files,
-      unreadable: this.#unreadable,
-      readersOf: (file) => this.#readersOf(file, columns, cells),
-      onMisfit: ({ path }) => this.#doubt(changedWhileRead(path)),
+    return scanInTurn(this.#files, (file) => {
+      const onMisfit = (): never => this.#doubt(changedWhileRead(file.path));
+      return new TextRows(file, this.#readersOf(file, columns, cells), this.#unreadable, onMisfit);
     });
   }
 
@@ -90,11 +87,10 @@ export class TextTable implements Table {
       records.lines.close();
     }
     this.columns = this.#profiles.map(({ name, type }) => ({ name, type }));
-    this.#isReal = [];
     for (const file of this.#files)
       for (const [at, mark] of this.#marksOf(file).entries()) {
         const { column, spellings } = file.fields[at] as FieldProfile;
-        this.#isReal[column] ||= (spellings & (FRACTION | unclearFraction(mark))) !== 0;
+        (this.columns[column] as Column).isReal ||= (spellings & (FRACTION | unclearFraction(mark))) !== 0;
       }
   }
 
@@ -146,7 +142,7 @@ export class TextTable implements Table {
       cell.set(null);
       if (field === undefined) return [];
       const [seen, mark] = [file.fields[field] as FieldProfile, marks[field] ?? 0];
-      const [isText, isReal] = [profile.type === "text", this.#isReal[column] ?? false];
+      const [isText, isReal] = [profile.type === "text", this.columns[column]?.isReal ?? false];
       if (!isText && mark === 0 && seen.spellings & UNCLEAR)
         this.#doubt(unclearNumber(file, seen, profile.name));
       let expected = seen.spellings | EMPTY | MISSING;

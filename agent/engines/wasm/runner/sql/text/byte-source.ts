@@ -2,6 +2,7 @@ import { constants, createGunzip } from "node:zlib";
 import { getBOMEncoding, TextDecoder } from "@exodus/bytes/encoding-lite.js";
 import { codeOf, messageOf } from "../../../../../../core/base/errors.ts";
 import { KiB } from "../../../../../../core/base/units.ts";
+import type { OpenFile } from "../../../wasip1/open-file.ts";
 import { ZlibStream } from "../../zlib-stream.ts";
 import { invalidQuery } from "../errors.ts";
 import { changedWhileRead, type Files, type Listed } from "../files.ts";
@@ -15,7 +16,6 @@ export interface ByteSource {
   read(): Buffer;
   /** True once a compressed file has ended in the middle of its data. */
   readonly isCutShort: boolean;
-  readonly isCompressed: boolean;
   close(): void;
 }
 
@@ -23,11 +23,8 @@ export interface ByteSource {
 export function openBytes(files: Files, listed: Listed): ByteSource {
   const file = files.open(listed);
   const buffer = Buffer.allocUnsafe(Math.min(CHUNK_BYTES, listed.size));
-  const magic = Buffer.alloc(2);
-  file.read([magic], 0);
   const raw: ByteSource = {
     isCutShort: false,
-    isCompressed: false,
     read() {
       const wanted = buffer.subarray(0, Math.min(buffer.length, listed.size - file.position));
       const count = wanted.length === 0 ? 0 : file.read([wanted]);
@@ -36,7 +33,24 @@ export function openBytes(files: Files, listed: Listed): ByteSource {
     },
     close: () => files.close(file),
   };
-  return magic.readUInt16BE() === 0x1f8b ? gunzipped(files, listed.path, raw) : raw;
+  return isGzipped(file) ? gunzipped(files, listed.path, raw) : raw;
+}
+
+/** Opens a file that is not read in order. A gzipped one is unpacked to a temporary copy. */
+export function openUnpacked(files: Files, listed: Listed): { file: OpenFile; isCopy: boolean } {
+  const file = files.open(listed);
+  if (!isGzipped(file)) return { file, isCopy: false };
+  files.close(file);
+  const [source, copy] = [openBytes(files, listed), files.createScratch()];
+  for (let bytes = source.read(); bytes.length > 0; bytes = source.read()) copy.write([bytes], 0);
+  source.close();
+  return { file: copy, isCopy: true };
+}
+
+function isGzipped(file: OpenFile): boolean {
+  const magic = Buffer.alloc(2);
+  file.read([magic], 0);
+  return magic.readUInt16BE() === 0x1f8b;
 }
 
 function gunzipped(files: Files, path: string, raw: ByteSource): ByteSource {
@@ -45,7 +59,6 @@ function gunzipped(files: Files, path: string, raw: ByteSource): ByteSource {
   let [input, hasEnded] = [NOTHING, false];
   const source = {
     isCutShort: false,
-    isCompressed: true,
     read(): Buffer {
       while (!hasEnded) {
         if (input.length === 0) input = raw.read();

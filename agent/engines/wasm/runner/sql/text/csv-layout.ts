@@ -66,6 +66,16 @@ export function findLayout(
   return { delimiter, names, headerLine: header?.line ?? 0, lastFields };
 }
 
+/** Whether a file starts with short names, and has as many fields on each of the next lines. */
+export function looksLikeCsv(open: () => Lines): boolean {
+  return delimitersIn(open()).some((delimiter) => {
+    const [header, ...rows] = sample(open(), delimiter);
+    if (!header || header.filled < 2 || looksLikeData(header)) return false;
+    const fits = rows.slice(0, -1).every(({ fields }) => fields.length === header.fields.length);
+    return fits && header.fields.every((name) => name.length <= 40 && !/\d:\d\d|=/.test(name));
+  });
+}
+
 /** The delimiters that the start of the file has, and then none. */
 function delimitersIn(lines: Lines): (string | undefined)[] {
   lines.hasLine();

@@ -37,10 +37,6 @@ export class Lines {
     this.onUnreadable = onUnreadable;
   }
 
-  get isCompressed(): boolean {
-    return this.#source.isCompressed;
-  }
-
   hasLine(): boolean {
     if (this.at < this.limit || this.extend()) return true;
     if (this.#source.isCutShort) this.onUnreadable(this.line, "The gzip file is cut short");

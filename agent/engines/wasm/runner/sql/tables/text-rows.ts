@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import { quote } from "../../../../../../core/base/messages.ts";
-import { type Cell, INTEGER, NULL, REAL, type Scan, TEXT } from "../row.ts";
+import { type Cell, INTEGER, NULL, REAL, type Rows, TEXT } from "../row.ts";
 import { NUMERIC, spelled, WORDS } from "../text/numbers.ts";
 import { ABSENT, type Records, UNTYPED } from "../text/records.ts";
 import { spellingIn } from "./column-profile.ts";
@@ -21,65 +21,41 @@ export interface FieldReader {
   thousands: number;
 }
 
-interface TextScanOptions {
-  files: TextFile[];
-  unreadable: Unreadable;
-  readersOf(file: TextFile): FieldReader[];
-  /** Called when the file has a value or a field that the table's columns do not allow for. */
-  onMisfit(file: TextFile): never;
-}
+/** Reads the rows of one text file. */
+export class TextRows implements Rows {
+  readonly #file: TextFile;
+  readonly #records: Records;
+  readonly #readers: FieldReader[];
+  readonly #fieldCount: number;
+  readonly #onMisfit: () => never;
 
-/** Reads the rows of text files, one file after the other. */
-export class TextScan implements Scan {
-  file = "";
-  readonly #options: TextScanOptions;
-  #index = -1;
-  #records: Records | undefined;
-  #readers: FieldReader[] = [];
-  #fieldCount = 0;
-
-  constructor(options: TextScanOptions) {
-    this.#options = options;
+  /** `onMisfit` is called for a value or a field that the table's columns do not allow for. */
+  constructor(file: TextFile, readers: FieldReader[], unreadable: Unreadable, onMisfit: () => never) {
+    this.#file = file;
+    this.#readers = readers;
+    this.#fieldCount = file.fields.length;
+    this.#records = file.split(file.openLines(unreadable.counterFor(file)));
+    this.#onMisfit = onMisfit;
   }
 
   next(): boolean {
-    for (;;) {
-      const records = this.#records;
-      if (records?.next()) {
-        if (this.#fill(records)) return true;
-      } else if (!this.#openNext()) return false;
-    }
+    const records = this.#records;
+    while (records.next()) if (this.#fill(records)) return true;
+    return false;
   }
 
   close(): void {
-    this.#records?.lines.close();
-    this.#records = undefined;
-  }
-
-  get #current(): TextFile {
-    return this.#options.files[this.#index] as TextFile;
-  }
-
-  #openNext(): boolean {
-    this.close();
-    const { files, unreadable, readersOf } = this.#options;
-    const file = files[++this.#index];
-    if (!file) return false;
-    this.file = file.path;
-    this.#readers = readersOf(file);
-    this.#fieldCount = file.fields.length;
-    this.#records = file.split(file.openLines(unreadable.counterFor(file)));
-    return true;
+    this.#records.lines.close();
   }
 
   #fill(records: Records): boolean {
-    if (records.names.length > this.#fieldCount) this.#options.onMisfit(this.#current);
+    if (records.names.length > this.#fieldCount) this.#onMisfit();
     const readers = this.#readers;
     for (let index = 0; index < readers.length; index++) {
       const reader = readers[index] as FieldReader;
       const { field, cell } = reader;
       const spelling = reader.isChecked ? spellingIn(records, field) : 0;
-      if (spelling & ~reader.expected) this.#options.onMisfit(this.#current);
+      if (spelling & ~reader.expected) this.#onMisfit();
       if (reader.isText) this.#setText(records, field, cell);
       else if (spelling & NUMERIC) {
         const isThousands = spelling & reader.thousands;
@@ -103,7 +79,7 @@ export class TextScan implements Scan {
     if (tag === ABSENT || (start === end && tag === UNTYPED)) cell.type = NULL;
     else if (records.lines.isValid || isUtf8(records.bytes.subarray(start, end)))
       cell.setBytes(TEXT, records.bytes, start, end);
-    else if (this.#current.allowsBadBytes) cell.set(records.textOf(field));
-    else throw notUtf8(this.file, records.line);
+    else if (this.#file.allowsBadBytes) cell.set(records.textOf(field));
+    else throw notUtf8(this.#file.path, records.line);
   }
 }
