@@ -7,7 +7,9 @@ import { exitCodeFor } from "./terminal/exit-codes.ts";
 import { printError } from "./terminal/print.ts";
 
 // A closed pipe, as in `dunlin job logs | head`, is not an error.
-process.stdout.on("error", (error) => process.exit(codeOf(error) === "EPIPE" ? 0 : 1));
+process.stdout.on("error", (error) =>
+  process.exit(codeOf(error) === "EPIPE" ? (process.exitCode ?? 0) : 1),
+);
 ignoreFetchLoadError();
 
 try {

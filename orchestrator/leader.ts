@@ -36,6 +36,7 @@ import { ONLY_WEBSOCKETS, treatUpgradesAsRequests } from "./http/websocket-upgra
 import { Interpreters } from "./interpreters/interpreters.ts";
 import { ResultStorage } from "./jobs/result-storage.ts";
 import { startOrchestrator } from "./orchestrator.ts";
+import { Merger } from "./query/merger.ts";
 import { limitsFor } from "./retention/limits.ts";
 import { Retention } from "./retention/retention.ts";
 import { UndownloadedResults } from "./retention/undownloaded-results.ts";
@@ -144,6 +145,7 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
       bundles,
       interpreters: new Interpreters(writer, store, blobs),
       installerSource,
+      merger: cleanup.add(await Merger.open({ ...options, budget })),
       links: new ResultLinks(authority.rootSecret, now, storage),
       storage,
     };

@@ -3,6 +3,7 @@ import type { Platform } from "../core/platform/platform.ts";
 import type { S3Account } from "../core/remote/s3/account.ts";
 import type { ApiListener } from "./http/ports.ts";
 import type { OrchestratorOptions } from "./orchestrator.ts";
+import type { OpenSqlSandbox } from "./query/sql-sandbox.ts";
 import type { RetentionLimits } from "./retention/limits.ts";
 
 export interface Ports {
@@ -40,6 +41,7 @@ export interface ServerOptions
   s3?: S3Account;
   /** The bucket of the `s3managed` publisher. */
   resultsBucket?: S3Location;
+  openSqlSandbox: OpenSqlSandbox;
   /** API requests wait for this, so that a job can't arrive before a built-in agent does. */
   ready?: Promise<void>;
   /** Called if the orchestrator can't restart after a restore or a change of leader, and has stopped serving. */

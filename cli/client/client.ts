@@ -34,6 +34,7 @@ import type {
   PartReply,
   PlanReply,
   PreemptionReply,
+  QueryReply,
   QueueListing,
   QueueReply,
   RestoreReply,
@@ -116,6 +117,14 @@ export class DunlinClient {
     while (!hasEnded(reply.Job.State.StateType))
       reply = await retryRequest(policy, () => this.job(reply.Job.ID, { ...query, wait: "60s" }));
     return reply;
+  }
+
+  /** Runs SQL on the fleet. The reply lists the nodes that it lacks. An abort stops the query. */
+  query(request: input.QueryInput, { signal }: { signal?: AbortSignal } = {}): Promise<QueryReply> {
+    const content = { ...NO_TIMEOUT, body: Buffer.from(JSON.stringify(request)), signal };
+    return this.#api.json<QueryReply>("POST", "/api/v1/query", {}, content).catch((error) => {
+      throw signal?.aborted ? signal.reason : error;
+    });
   }
 
   validate(job: input.JobSource, uploads?: input.Uploads): Promise<ValidationReply> {

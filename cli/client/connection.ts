@@ -30,6 +30,7 @@ export interface Content {
   isRepeatable?: boolean;
   /** Extra time that the reply may take to begin. */
   graceMs?: number;
+  signal?: AbortSignal;
   onSent?(bytes: number, totalBytes: number): void;
 }
 
@@ -127,7 +128,7 @@ export class ApiConnection {
   async send(
     method: string,
     url: URL,
-    { headers, body, alsoStatus, graceMs = 0, onSent }: Content = {},
+    { headers, body, alsoStatus, graceMs = 0, signal, onSent }: Content = {},
   ): Promise<IncomingMessage> {
     const request = url.protocol === "https:" ? httpsRequest : httpRequest;
     // Without keep-alive, a server that refuses an upload closes the socket early, and its reply is lost.
@@ -139,6 +140,7 @@ export class ApiConnection {
       method,
       headers: { ...this.#authorization, ...uploadHeaders, ...headers },
       agent: false,
+      signal,
       ca: typeof this.#ca === "function" ? await this.#ca() : this.#ca,
     };
     const outgoing = request(url, options);

@@ -38,6 +38,18 @@ interface SqlInput extends Omit<SqlParams, "Tables"> {
   Tables?: Record<string, string | SqlTable>;
 }
 
+export interface QueryInput extends SqlInput {
+  /** A statement over the table `results`, which has all nodes' rows. */
+  Merge?: string;
+  Selector?: string | string[];
+  Nodes?: string[];
+  Timeout?: string;
+  QueueTimeout?: string;
+  Memory?: string;
+  Disk?: string;
+  Queue?: string;
+}
+
 export interface TaskInput
   extends Loose<Omit<Task, "Engine" | "Env" | "Meta" | "Publisher" | "Stdin" | "Timeouts">> {
   Name: string;

@@ -2,7 +2,7 @@ import { DunlinClient } from "../client/client.ts";
 import { readUserText } from "../input/user-files.ts";
 import type { ClientFlags } from "../settings/options.ts";
 
-export function clientFor(flags: ClientFlags): DunlinClient {
+export function clientFor(flags: Omit<ClientFlags, "output">): DunlinClient {
   const { api, apiPort, apiCa, apiTimeout: timeoutMs, token, namespace, jobVersion } = flags;
   const ca = apiCa === undefined ? undefined : caReader(apiCa);
   const url = api ?? `http://127.0.0.1:${apiPort}`;

@@ -20,7 +20,8 @@ export function up(flags: OrchestratorFlags & AgentFlags & { example?: boolean }
     const ready = deferred();
     // `up` has no --store, so its orchestrator is always the leader.
     const server = (await openOrchestrator(flags, daemon, ready.promise)) as Leader;
-    const device = await openDevice(flags, daemon, {
+    const allowPath = [...flags.allowPath, ...(flags.example ? [EXAMPLE] : [])];
+    const device = await openDevice({ ...flags, allowPath }, daemon, {
       addresses: { httpsUrls: [server.loopback.httpsUrl], brokerUrl: server.loopback.brokerUrl },
       recentLog: daemon.recentLog,
       caFingerprint: server.caFingerprint,

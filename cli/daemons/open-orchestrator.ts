@@ -30,6 +30,8 @@ export async function openOrchestrator(
     retention: { ageMs: flags.retain, count: flags.retainJobs, bytes: flags.retainSize },
     webhooks: { allowed: flags.allowWebhook, fleet: flags.notify },
     offlineAfterMs: flags.offlineAfter,
+    openSqlSandbox: async (platform, path) =>
+      (await import("./sql-sandbox.ts")).openSqlSandbox(platform, path),
     onFailure: daemon.fail,
   });
   if (server.firstTokenPath)

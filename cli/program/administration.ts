@@ -55,7 +55,7 @@ export function addServers(program: Command): void {
     ...daemonOptions(),
     ...orchestratorOptions("open the fleet's ports, and tell devices to dial this address"),
     ...agentOptions(),
-    new Option("--example", "run the example job once it is up"),
+    new Option("--example", "run the example job, and let jobs read its sample data"),
   ]).action(async (flags) => (await import("../commands/up.ts")).up(flags));
 
   command(program, "orchestrator", "Run an orchestrator and its broker, open to devices", [

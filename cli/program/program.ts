@@ -10,6 +10,7 @@ import { addExamples } from "./examples.ts";
 import { addInterpreters } from "./interpreter.ts";
 import { addJob, addRollout } from "./job.ts";
 import { addNode } from "./node.ts";
+import { addQuery } from "./query.ts";
 import { addRun } from "./run.ts";
 import { addSharing } from "./sharing.ts";
 import { addTest } from "./test.ts";
@@ -35,6 +36,7 @@ export function createProgram(): Command {
   addServers(program);
   addDeviceCommands(program);
   addRun(program);
+  addQuery(program);
   addJob(program);
   addTest(program);
   addRollout(program);

@@ -15,6 +15,9 @@ const STATE_COLOURS: [RegExp, (text: string) => string][] = [
   [/^(running|busy|fetching|trying)$/i, colours.cyan],
 ];
 
+/** A wider cell pushes the rest of its row aside, so that it does not pad every other row. */
+const COLUMN_WIDTH_MAX = 200;
+
 function hasColour(): boolean {
   return (
     process.stdout.isTTY === true &&
@@ -32,7 +35,7 @@ export function table(rows: string[][], indent = ""): Line[] {
   const widths: number[] = [];
   for (const row of cells)
     for (const [column, { width }] of row.entries())
-      widths[column] = Math.max(widths[column] ?? 0, width);
+      widths[column] = Math.max(widths[column] ?? 0, Math.min(width, COLUMN_WIDTH_MAX));
   const hasHeader = rows[0]?.every((text) => /^[A-Z ]+$/.test(text));
   const colourise = (text: string, row: number): string => {
     if (!hasColour()) return text;
@@ -45,7 +48,7 @@ export function table(rows: string[][], indent = ""): Line[] {
       row
         .map(
           ({ text, width }, column) =>
-            colourise(text, index) + " ".repeat((widths[column] ?? 0) - width),
+            colourise(text, index) + " ".repeat(Math.max(0, (widths[column] ?? 0) - width)),
         )
         .join("  ")
         .trimEnd(),

@@ -28,6 +28,7 @@ import { nodeOverrideRoutes } from "./routes/node-overrides.ts";
 import { nodeRoutes } from "./routes/nodes.ts";
 import { notificationRoutes } from "./routes/notifications.ts";
 import { planRoutes } from "./routes/plan.ts";
+import { queryRoutes } from "./routes/query.ts";
 import { queuedJobRoutes } from "./routes/queued-jobs.ts";
 import { queueRoutes } from "./routes/queues.ts";
 import { resultRoutes } from "./routes/results.ts";
@@ -53,6 +54,7 @@ const TOPICS: Record<string, ((add: AddRoute, services: Services) => void)[]> = 
     triggerRoutes,
     handlerStateRoutes,
   ],
+  Queries: [queryRoutes],
   Rollouts: [rolloutRoutes],
   Nodes: [nodeRoutes, nodeOverrideRoutes, nodeDebuggingRoutes, fleetRoutes],
   Upgrades: [bundleRoutes, upgradeRoutes],

@@ -12,6 +12,7 @@ const PAGES = [
   "/nodes/:name",
   "/jobs",
   "/jobs/:id",
+  "/query",
   "/queues",
   "/queues/:name",
   "/submit",

@@ -1,13 +1,8 @@
 // One orchestrator, and a fleet of simulated agents on real connections.
-import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
-import { systemClock } from "../../dist/core/platform/clock.js";
-import { openLevelStore } from "../../dist/core/platform/level-store.js";
-import { keyIdOf, newKeyPair } from "../../dist/core/protocol/keys.js";
-import { openAuthority } from "../../dist/orchestrator/access/authority.js";
-import { keys, STORE_DIRECTORY } from "../../dist/orchestrator/state/layout.js";
 import {
   Bench,
   callApi,
@@ -20,6 +15,7 @@ import {
   until,
 } from "./harness.mjs";
 import { fleetBroker } from "./services.mjs";
+import { enrol } from "./simulated-fleet.mjs";
 
 const { values: flags } = parseArgs({
   options: {
@@ -37,59 +33,17 @@ const ROUTES = [
   "jobs/daemon",
   "jobs/daemon/nodes?limit=100",
 ];
-const INFO = {
-  version: "0",
-  labels: { Architecture: "arm64", "Operating-System": "linux", site: "simulated" },
-  hardware: { cpu: "simulated", cores: 4, memoryBytes: 2 ** 32, diskBytes: 0, os: "simulated" },
-  devices: { board: "", gpus: [], cameras: [], serialPorts: [] },
-  capacity: { CPU: 4, Memory: 2 ** 32, Disk: 0, GPU: 0 },
-  executionsMax: 64,
-  engines: ["simulated"],
-  sources: [],
-  publishers: ["local"],
-  allowedPaths: [],
-  network: "none",
-  caveats: [],
-  holdsBids: false,
-};
 const jobOf = (Type, ends, more) => ({
   Type,
   Tasks: [{ Name: "t", Engine: { Type: "simulated", Params: { ends } } }],
   ...more,
 });
 
-/** Straight into the store, since enrolling is not what is measured. */
-async function enrol(directory) {
-  mkdirSync(directory, { recursive: true, mode: 0o700 });
-  const authority = await openAuthority(directory, systemClock);
-  const nodes = [];
-  while (nodes.length < NODES) {
-    const { publicKey, key } = newKeyPair();
-    nodes.push({
-      name: `n${nodes.length}`,
-      keyId: keyIdOf(publicKey),
-      key,
-      cert: await authority.certify(publicKey),
-    });
-  }
-  const store = await openLevelStore(join(directory, STORE_DIRECTORY));
-  const record = { membership: "APPROVED", info: INFO, infoRevision: 1, reportsAcked: 0 };
-  await store.commit(
-    nodes.map(({ name, keyId }) => ({
-      key: keys.node(name),
-      value: { ...record, id: name, keyId },
-    })),
-    { sync: true },
-  );
-  await store.close();
-  return { ca: authority.caCertificate, info: INFO, nodes };
-}
-
 const bench = new Bench(flags.runtime);
 try {
   bench.showMachine();
   const [path, mqttPort] = [join(bench.directory, "fleet.json"), await freePort()];
-  const fleet = await enrol(join(bench.directory, "data", "orchestrator"));
+  const fleet = await enrol(join(bench.directory, "data", "orchestrator"), NODES);
   const broker = flags.mosquitto ? await fleetBroker(bench) : undefined;
   let mosquitto = await broker?.start();
   const brokerUrl = broker?.url ?? `mqtts://127.0.0.1:${mqttPort}`;

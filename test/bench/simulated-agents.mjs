@@ -6,13 +6,14 @@ import { setImmediate as breathe } from "node:timers/promises";
 import { startAgent } from "../../dist/agent/agent.js";
 import { KeptResults } from "../../dist/agent/publishers/kept-results.js";
 import { localPublisher } from "../../dist/agent/publishers/local.js";
+import { STDOUT } from "../../dist/core/base/frames.js";
 import { systemClock } from "../../dist/core/platform/clock.js";
 import { systemRandom } from "../../dist/core/platform/ids.js";
 import { createLogger } from "../../dist/core/platform/logger.js";
 import { mqttDialer } from "../../dist/core/protocol/mqtt-transport.js";
 
 const [path] = process.argv.slice(2);
-const { brokerUrl, ca, info, nodes } = JSON.parse(readFileSync(path));
+const { brokerUrl, ca, info, nodes, sqlOutput } = JSON.parse(readFileSync(path));
 const platform = { clock: systemClock, random: systemRandom, logger: createLogger("error") };
 const workDirectory = join(dirname(path), "never-made");
 const kept = new KeptResults(workDirectory, 0, platform.logger);
@@ -44,6 +45,14 @@ const simulated = {
     }),
 };
 
+/** Answers every query with the same rows. */
+const sql = {
+  async run({ write }) {
+    write(STDOUT, Buffer.from(sqlOutput));
+    return { code: 0 };
+  },
+};
+
 for (const { name, keyId, key, cert } of nodes) {
   await startAgent({
     ...platform,
@@ -56,7 +65,7 @@ for (const { name, keyId, key, cert } of nodes) {
     readVitals: async () => ({ load: 0.1, temperatureC: 45 }),
     policies: [],
     workDirectory,
-    engines: { simulated },
+    engines: { simulated, sql },
     sources: {},
     publishers: { local: localPublisher(kept) },
     blobs: {},

@@ -57,6 +57,7 @@ test("every operation answers as the document says", async () => {
   await api.get("undownloaded");
   await api.ok("DELETE", "jobs/batch/undownloaded");
   await stream("jobs/batch/logs");
+  await api.ok("POST", "/api/v1/query", { Query: "SELECT 1", Nodes: ["pi"] });
   await stream("/api/v1/run", {
     method: "POST",
     body: form([

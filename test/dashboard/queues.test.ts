@@ -13,7 +13,7 @@ describe.runIf(hasChromium())("queues in a browser", () => {
     const { api } = cluster;
     const page = await open(cluster, "/", { viewport: { width: 360, height: 700 } });
     await textOf(page.locator("main")).toContain("pi");
-    await textOf(page.locator("nav")).toBe("Fleet Jobs Submit");
+    await textOf(page.locator("nav")).toBe("Fleet Jobs Query Submit");
     await api.ok("PUT", "queues/team", { Weight: 3, Quota: { CPU: 8 } });
     await page.reload();
     await page.getByRole("link", { name: "Queues" }).click();

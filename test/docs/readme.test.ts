@@ -15,6 +15,7 @@ const PRINTS = {
   "dunlin run wasm-examples/scripts": /^Hello, fleet!$/m,
   "dunlin job run": /^pump-bar +24 /m,
   "dunlin job list": /Completed/,
+  "dunlin query": /^freezer-celsius +-1\d/m,
   "dunlin agent": /is connected/,
   "dunlin run grep": /: \/in\/app.log:ERROR disk\n/,
 };

@@ -58,6 +58,7 @@ test("every route is reached by a command, and each command answers in JSON", {
   expect(await json("job get spool")).toMatchObject({ Saved: 1 });
   expect(await json("job discard-results spool")).toMatchObject({ Count: 0 });
   expect(await json("job rerun once")).toMatchObject({ Job: { Version: 2 } });
+  expect(await json("query VALUES(1)")).toMatchObject({ Rows: [["pi", 1]] });
   expect(await json("job schema")).toEqual(await api.get("/api/v1/job.schema.json"));
 
   await api.submit(wasmJob(HELLO, [], { Name: "held", task: { Network: { Type: "Full" } } }));

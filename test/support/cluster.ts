@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { afterAll, beforeAll, onTestFinished } from "vitest";
 import { startDevice } from "../../agent/device.ts";
+import { openSqlSandbox } from "../../cli/daemons/sql-sandbox.ts";
 import { serveOrchestrator } from "../../orchestrator/server.ts";
 import { Api } from "./api.ts";
 import { platform, scratch } from "./environment.ts";
@@ -21,6 +22,7 @@ export class Cluster {
     cluster.server = await serveOrchestrator({
       ...platform,
       ...ports,
+      openSqlSandbox: async (...args) => openSqlSandbox(...args, await runnerCommand()),
       ...settings,
       directory: cluster.directory,
     });

@@ -8,6 +8,7 @@ export * from "./interpreters.ts";
 export * from "./jobs.ts";
 export * from "./nodes.ts";
 export * from "./progress.ts";
+export * from "./query.ts";
 export * from "./queues.ts";
 export * from "./upgrades.ts";
 export * from "./watching.ts";

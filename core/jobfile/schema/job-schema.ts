@@ -65,7 +65,7 @@ import {
 } from "./workflow-schema.ts";
 
 const COUNT_MAX = 1000;
-const NAMED_NODES_MAX = 256;
+export const NAMED_NODES_MAX = 256;
 const GRACE_MS_MAX = 3_600_000;
 
 /** What the orchestrator adds to a job, ignored so that a fetched job can be posted back. */

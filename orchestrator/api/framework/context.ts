@@ -10,6 +10,7 @@ import type { JoinTokens } from "../../gateway/join-tokens.ts";
 import type { Interpreters } from "../../interpreters/interpreters.ts";
 import type { ResultStorage } from "../../jobs/result-storage.ts";
 import type { Orchestrator } from "../../orchestrator.ts";
+import type { Merger } from "../../query/merger.ts";
 import type { Retention } from "../../retention/retention.ts";
 import type { UndownloadedResults } from "../../retention/undownloaded-results.ts";
 import type { Bundles } from "../../upgrades/bundles.ts";
@@ -46,6 +47,7 @@ export interface Services extends Orchestrator {
   bundles: Bundles;
   interpreters: Interpreters;
   installerSource(): InstallerSource;
+  merger: Merger;
   links: ResultLinks;
   storage: ResultStorage;
 }

@@ -39,7 +39,7 @@ export async function submit(
   { submission, uploads }: { submission: Submission; uploads: Uploads },
   expected?: Precondition,
 ): Promise<Submitted> {
-  const key = IDEMPOTENCY_KEY.of(c);
+  const key = c.var.parameters.includes(IDEMPOTENCY_KEY) ? IDEMPOTENCY_KEY.of(c) : undefined;
   await check(services, c, submission.spec);
   await services.requireSpace();
   return services.blobs.holding(async (held) => {

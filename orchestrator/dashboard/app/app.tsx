@@ -7,6 +7,7 @@ import { JobPage } from "./jobs/job-page.tsx";
 import { JobsPage } from "./jobs/jobs-page.tsx";
 import { useTitle } from "./parts/layout.tsx";
 import { Notice, Pending, Warnings } from "./parts/notice.tsx";
+import { QueryPage } from "./query/query-page.tsx";
 import { QueuePage } from "./queues/queue-page.tsx";
 import { QueuesPage, useHasQueues } from "./queues/queues-page.tsx";
 import { SignIn } from "./sign-in.tsx";
@@ -22,6 +23,7 @@ const TABS = [
   ["nodes", "/", "Fleet"],
   ["jobs", "/jobs", "Jobs"],
   ["queues", "/queues", "Queues"],
+  ["query", "/query", "Query"],
   ["submit", "/submit", "Submit"],
 ] as const;
 
@@ -100,6 +102,7 @@ function Frame({ who }: { who: CallerView }): JSX.Element {
 /** The name stays URL-encoded, because it is only used in the API's paths. */
 function Page({ section, name }: { section: string; name: string | undefined }): JSX.Element {
   if (section === "submit" && !name) return <SubmitPage />;
+  if (section === "query" && !name) return <QueryPage />;
   if (section === "queues") return name ? <QueuePage reference={name} /> : <QueuesPage />;
   if (section === "jobs") return name ? <JobPage reference={name} /> : <JobsPage />;
   if (section === "nodes") return name ? <NodePage reference={name} /> : <FleetPage />;

@@ -18,7 +18,8 @@ export async function send(
     value ? [[name, String(value)]] : [],
   );
   const used = token.value;
-  const response = await fetch(`/api/v1/orchestrator/${path}?${new URLSearchParams(given)}`, {
+  const route = path.startsWith("/") ? path : `/api/v1/orchestrator/${path}`;
+  const response = await fetch(`${route}?${new URLSearchParams(given)}`, {
     ...init,
     cache: "no-store",
     headers: { ...(used && { Authorization: `Bearer ${used}` }), ...headers },
