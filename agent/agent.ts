@@ -70,6 +70,8 @@ export interface Agent {
   connectFailed: Promise<void>;
   isLinked(): boolean;
   isBusy(): boolean;
+  /** The node's labels, with those that an administrator gave it. */
+  labels(): Labels;
   answers(): Promise<boolean>;
   clockSkewMs(): number | undefined;
   /** Masks the secrets of every job on this node. */
@@ -273,6 +275,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     connectFailed: connectFailed.promise,
     isLinked,
     isBusy: () => supervisor.isBusy,
+    labels: () => node.info.labels,
     clockSkewMs,
     redact: (text) => vault.redact(text),
     stopAll() {

@@ -180,6 +180,7 @@ function startWithIdentity(options: DeviceOptions, onNewIdentity: () => void): P
       store,
       disk,
       cleanup,
+      nodeLabels: () => agent?.labels() ?? options.labels,
     });
 
     // Each start gets a new tag, because credentials may be new and missing paths are forgotten.

@@ -95,7 +95,7 @@ export class Merger {
     const output = Buffer.from(`${JSON.stringify({ Columns: columns })}\n${JSON.stringify(end)}\n`);
     const nodes = columns && [{ Node: "", Labels: {}, size: output.length, read: () => [output] }];
     try {
-      await this.#run({ Query: statement }, nodes, { write() {}, signal });
+      await this.#run({ Query: statement, CompileOnly: true }, nodes, { write() {}, signal });
     } catch (error) {
       if (!(error instanceof RunError)) throw error;
       const isUnknown = !columns && /no such table/i.test(error.message);
@@ -176,7 +176,10 @@ export class Merger {
   }
 }
 
-function taskFor(params: Omit<SqlParams, "Tables">, hasResults: boolean): SqlRun["task"] {
+function taskFor(
+  { CompileOnly, ...params }: Omit<SqlParams, "Tables">,
+  hasResults: boolean,
+): SqlRun["task"] {
   const Tables = hasResults ? { results: { Path: RESULTS_PATH, Format: "results" } } : {};
   const task = {
     Name: "merge",
@@ -184,7 +187,9 @@ function taskFor(params: Omit<SqlParams, "Tables">, hasResults: boolean): SqlRun
     Resources: { Memory: MERGE_MEMORY },
     Timeouts: { ExecutionTimeout: MERGE_TIMEOUT },
   };
-  return readSubmission({ Type: "batch", Tasks: [task] }).spec.Tasks[0];
+  const [checked] = readSubmission({ Type: "batch", Tasks: [task] }).spec.Tasks;
+  Object.assign(checked.Engine.Params as SqlParams, { CompileOnly });
+  return checked;
 }
 
 async function* resultsFile(nodes: NodeRows[]): AsyncGenerator<Uint8Array> {

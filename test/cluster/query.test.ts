@@ -2,6 +2,7 @@ import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { DunlinClient } from "../../cli/client/index.ts";
+import { NODE_TABLES } from "../../core/model/task/engines/sql.ts";
 import { clusterOf, useCluster } from "../support/cluster.ts";
 import { SHELL, wasmJob } from "../support/guests.ts";
 import { spoolOf } from "../support/spool.ts";
@@ -17,7 +18,8 @@ const ENDLESS = `${counting(-1)} SELECT count(*) AS n FROM c`;
 
 const ask = ({ api }, fields, query = "") => api.call("POST", `/api/v1/query${query}`, fields);
 const answerTo = ({ api }, fields) => api.ok("POST", "/api/v1/query", fields);
-const latestJob = async ({ api }) => (await api.get("jobs?limit=1&reverse=true")).Items[0];
+const latestJob = async ({ api }) =>
+  (await api.get("jobs")).Items.sort((a, b) => b.CreateTime - a.CreateTime)[0];
 
 describe("on two nodes", () => {
   const cluster = useCluster(
@@ -104,7 +106,11 @@ describe("on two nodes", () => {
   });
 
   test("a wrong column in the merge stops a long query", async () => {
-    const { body } = await ask(cluster, { Query: ENDLESS, Merge: "SELECT m FROM results" });
+    const onlyOslo = counting(
+      "(SELECT iif(value = 'oslo', 1, -1) FROM node_labels WHERE key = 'site')",
+    );
+    const Query = `${onlyOslo} SELECT count(*) AS n FROM c`;
+    const { body } = await ask(cluster, { Query, Merge: "SELECT m FROM results" });
     expect(body.Message).toMatch(/^Merge: .*no such column: m/i);
     expect((await latestJob(cluster)).State.StateType).toBe("Stopped");
   });
@@ -123,7 +129,7 @@ describe("on two nodes", () => {
     const merged = (Merge) => ask(cluster, { Query: "SELECT 1", Nodes: ["a"], Merge });
     const hungry = `${counting(1000)} SELECT length(group_concat(printf('%.1000000c', 'x'))) FROM c`;
     expect(await merged(hungry)).toMatchObject({ status: 413, body: { Message: /memory/ } });
-    for (const table of ["BUILTIN"])
+    for (const table of NODE_TABLES)
       expect(await merged(`SELECT * FROM ${table}`)).toMatchObject({ status: 400 });
   });
 

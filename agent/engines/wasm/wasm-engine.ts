@@ -113,7 +113,15 @@ export class WasmEngine implements Engine {
       cleanup.add({ close: () => runners.release(runner) });
       const kill = (reason: unknown): void => void runner.kill(reason);
       cleanup.add({ close: guardMemory(clock, runner.pid, request.memoryBytesMax, kill) });
-      const hostOptions = { run, ports, clock, kill, level, nodeLabels, transpiler: this.#transpiler };
+      const hostOptions = {
+        run,
+        ports,
+        clock,
+        kill,
+        level,
+        nodeLabels,
+        transpiler: this.#transpiler,
+      };
       /** Most runs of a series make no call, and so need no host. */
       let host: RunHost | undefined;
       const closeHost = (): void => {

@@ -48,7 +48,10 @@ const READERS: Record<NodeTable, (labels: Record<string, string>) => Promise<Nod
 };
 
 /** Reads one of a query's built-in tables. Returns `undefined` if there is none of that name. */
-export function readNodeTable(name: string, labels: Record<string, string>): Promise<NodeTableRows> | undefined {
+export function readNodeTable(
+  name: string,
+  labels: Record<string, string>,
+): Promise<NodeTableRows> | undefined {
   return Object.hasOwn(READERS, name) ? READERS[name as NodeTable](labels) : undefined;
 }
 
@@ -59,6 +62,8 @@ function tableOf<Item>(items: Item[], columns: Columns<Item>): NodeTableRows {
   };
   return {
     columns: Object.fromEntries(Object.entries(columns).map(([name, [type]]) => [name, type])),
-    rows: items.map((item) => Object.values(columns).map(([type, read]) => cellOf(type, read(item)))),
+    rows: items.map((item) =>
+      Object.values(columns).map(([type, read]) => cellOf(type, read(item))),
+    ),
   };
 }

@@ -72,7 +72,8 @@ async function runEntry(session: Session): Promise<void> {
   const { request, cache } = session;
   if ("query" in request.entry)
     return (await import("./sql/run-query.ts")).runQuery(session, request.entry.query);
-  if (request.isJavaScript) await (await import("./javascript/run-script.ts")).runScript(session, request.entry);
+  if (request.isJavaScript)
+    await (await import("./javascript/run-script.ts")).runScript(session, request.entry);
   const entry = loadModule(request.entry, request.mounts, cache);
   if ("instantiate" in entry) await (await import("./component.ts")).runComponent(entry, session);
   else entrypointOf(new Linker(session).link(request.entry, entry), request.entrypoint)();

@@ -53,6 +53,8 @@ export interface SqlParams {
   Tables: Record<string, SqlTable>;
   /** The query fails if it has more rows than this, or than {@link DEFAULT_MAX_ROWS}. */
   MaxRows?: number;
+  /** The statement is compiled and not run. The orchestrator checks queries so; a job can't set it. */
+  CompileOnly?: true;
 }
 
 /**

@@ -1,7 +1,7 @@
-import type { ModuleRequest } from "../../runner-protocol.ts";
 import { randomFillSync } from "node:crypto";
 import { RunError } from "../../../../../core/base/failure.ts";
 import { formatBytes } from "../../../../../core/base/units.ts";
+import type { ModuleRequest } from "../../runner-protocol.ts";
 import { exchange } from "../../to-host/exchange.ts";
 import { GuestExit } from "../../wasip1/abi.ts";
 import { withModuleFile } from "../module-files.ts";

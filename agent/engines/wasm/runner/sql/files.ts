@@ -44,7 +44,10 @@ export class Files {
   list(pattern: string): Listed[] {
     const found = new Map<string, Listed>();
     const visit = (path: string, ahead: string[], isLink = false): void => {
-      const stats = this.#at(path, ({ hostPath, point }) => lookUp(hostPath) ?? (point && "mounts"));
+      const stats = this.#at(
+        path,
+        ({ hostPath, point }) => lookUp(hostPath) ?? (point && "mounts"),
+      );
       if (!stats) return;
       if (stats !== "mounts" && !stats.isDirectory()) {
         const key = `${stats.dev}:${stats.ino}`;

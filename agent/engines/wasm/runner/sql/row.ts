@@ -89,7 +89,10 @@ export interface Scan extends Rows {
 }
 
 /** Scans files one after the other, with one of them open at a time. */
-export function scanInTurn<File extends { path: string }>(files: File[], open: (file: File) => Rows): Scan {
+export function scanInTurn<File extends { path: string }>(
+  files: File[],
+  open: (file: File) => Rows,
+): Scan {
   let rows: Rows | undefined;
   let index = 0;
   const scan = {
@@ -157,7 +160,9 @@ export class ColumnUnion {
   /** Returns the file's columns by their indexes in the union. */
   add(own: Column[]): Map<number, Column> {
     const names = uniqueNames(own.map(({ name }) => name));
-    return new Map(own.map((column, at) => [this.#indexOf({ ...column, name: names[at] ?? "" }), column]));
+    return new Map(
+      own.map((column, at) => [this.#indexOf({ ...column, name: names[at] ?? "" }), column]),
+    );
   }
 
   #indexOf(column: Column): number {

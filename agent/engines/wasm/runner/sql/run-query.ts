@@ -1,5 +1,10 @@
 import { RunError } from "../../../../../core/base/failure.ts";
-import { DEFAULT_MAX_ROWS, type SqlEnd, type SqlHead, type SqlParams } from "../../../../../core/model/task/engines/sql.ts";
+import {
+  DEFAULT_MAX_ROWS,
+  type SqlEnd,
+  type SqlHead,
+  type SqlParams,
+} from "../../../../../core/model/task/engines/sql.ts";
 import { GuestExit } from "../../wasip1/abi.ts";
 import { fatalIfDiskFull } from "../../wasip1/disk-quota.ts";
 import type { Session } from "../session.ts";
@@ -24,7 +29,12 @@ type Tables = Map<string, Table>;
 export async function runQuery({ request, wasi }: Session, query: SqlParams): Promise<never> {
   const files = new Files(wasi.guest);
   const { memoryBytesMax } = request;
-  const context = { files, unreadable: new Unreadable(), databases: new Databases(files), memoryBytesMax };
+  const context = {
+    files,
+    unreadable: new Unreadable(),
+    databases: new Databases(files),
+    memoryBytesMax,
+  };
   const tables: Tables = new Map();
   try {
     for (;;) {
@@ -35,7 +45,8 @@ export async function runQuery({ request, wasi }: Session, query: SqlParams): Pr
         await attempt(query, tables, context, answer);
         throw new GuestExit(0);
       } catch (error) {
-        if (error instanceof SqliteError && !findMissing(error, tables)) throw explain(error, tables);
+        if (error instanceof SqliteError && !findMissing(error, tables))
+          throw explain(error, tables);
         if (!(error instanceof Restart || error instanceof SqliteError)) throw error;
         if (answer.hasWritten) throw changedWhileRead(error.message);
         files.closeScans();
@@ -49,7 +60,12 @@ export async function runQuery({ request, wasi }: Session, query: SqlParams): Pr
 }
 
 /** An error unwinds through SQLite's own frames, so each attempt has a new instance. */
-async function attempt(query: SqlParams, tables: Tables, context: TableContext, answer: Answer): Promise<void> {
+async function attempt(
+  query: SqlParams,
+  tables: Tables,
+  context: TableContext,
+  answer: Answer,
+): Promise<void> {
   const sqlite = new Sqlite(context.memoryBytesMax);
   context.databases.vfs = new Vfs(sqlite, context.files);
   for (const [name, options] of Object.entries(query.Tables))
@@ -60,6 +76,7 @@ async function attempt(query: SqlParams, tables: Tables, context: TableContext, 
   if (/regexp/i.test(query.Query)) (await import("./functions/regexp.ts")).defineRegexp(connection);
   const scans = createTables(connection, tables);
   const statement = prepareQuery(connection, query.Query);
+  if (query.CompileOnly) return;
   scans.needRowIds = statement.hasOpcode("Rowid");
   const Rows = addRows(statement, answer, query.MaxRows);
   answer.end(JSON.stringify({ Rows, Unreadable: context.unreadable.summary() } satisfies SqlEnd));

@@ -1,5 +1,5 @@
-import { intendedWord, listSome } from "../../../../../core/base/messages.ts";
 import type { RunError } from "../../../../../core/base/failure.ts";
+import { intendedWord, listSome } from "../../../../../core/base/messages.ts";
 import { NODE_TABLES } from "../../../../../core/model/task/engines/sql.ts";
 import { invalidQuery } from "./errors.ts";
 import type { Table } from "./row.ts";
@@ -28,12 +28,19 @@ export function prepareQuery(connection: Connection, query: string): Statement {
   if (query.includes("\0")) throw invalidQuery("The query has a zero byte", "Use char(0).");
   try {
     const statement = connection.prepare(query);
-    if (statement.handle === 0) throw invalidQuery("The query is empty", "Write a SELECT statement.");
+    if (statement.handle === 0)
+      throw invalidQuery("The query is empty", "Write a SELECT statement.");
     if (!c.sqlite3_stmt_readonly(statement.handle)) throw onlyReads;
     if (connection.prepare(statement.tail).handle !== 0)
-      throw invalidQuery("The query has more than one statement", "Join them with UNION ALL or WITH.");
+      throw invalidQuery(
+        "The query has more than one statement",
+        "Join them with UNION ALL or WITH.",
+      );
     if (c.sqlite3_bind_parameter_count(statement.handle) > 0)
-      throw invalidQuery("The query has a parameter, such as ? or :name", "Write the value itself.");
+      throw invalidQuery(
+        "The query has a parameter, such as ? or :name",
+        "Write the value itself.",
+      );
     return statement;
   } catch (error) {
     throw wasDenied ? onlyReads : error;
@@ -50,10 +57,14 @@ export function explain(error: SqliteError, tables: Map<string, Table>): RunErro
   const { kind, name: word } = missingIn(error);
   const columns = [...tables.values()].flatMap((table) => table.columns.map(({ name }) => name));
   const known = kind === "table" ? [...tables.keys()] : [...new Set(columns)];
-  const intended = intendedWord(word.replace(/^\w+\./, ""), kind === "table" ? [...known, ...NODE_TABLES] : known);
+  const intended = intendedWord(
+    word.replace(/^\w+\./, ""),
+    kind === "table" ? [...known, ...NODE_TABLES] : known,
+  );
   let hint = "Queries are in SQLite's dialect of SQL.";
   if (kind && known.length > 0) hint = `The ${kind}s are ${listSome(known, 40)}.`;
-  else if (kind === "table") hint = `Give the table's files, as in --table ${word}=/var/lib/data/*.csv.`;
+  else if (kind === "table")
+    hint = `Give the table's files, as in --table ${word}=/var/lib/data/*.csv.`;
   if (intended !== undefined) hint = `Did you mean ${intended}? ${hint}`;
   return invalidQuery(`The query failed: ${error.message}`, hint);
 }

@@ -2,7 +2,21 @@ import { listSome, quote } from "../../../../../../core/base/messages.ts";
 import type { SqlTable } from "../../../../../../core/model/task/engines/sql.ts";
 import { invalidQuery } from "../errors.ts";
 import type { Files, Listed } from "../files.ts";
-import { BLOB, Cell, type Column, ColumnUnion, type Condition, nameKey, quoteName, type Rows, type Scan, type ScanRequest, scanInTurn, type Table, TEXT } from "../row.ts";
+import {
+  BLOB,
+  Cell,
+  type Column,
+  ColumnUnion,
+  type Condition,
+  nameKey,
+  quoteName,
+  type Rows,
+  type Scan,
+  type ScanRequest,
+  scanInTurn,
+  type Table,
+  TEXT,
+} from "../row.ts";
 import { type Connection, SqliteError } from "../sqlite/connection.ts";
 import type { Vfs } from "../sqlite/vfs.ts";
 import { Snapshot } from "./snapshot.ts";
@@ -21,7 +35,9 @@ export class Databases {
   }
 
   connect(listed: Listed): Connection {
-    const snapshot = this.#snapshots.get(listed.path) ?? this.#files.lasting(() => new Snapshot(this.#files, listed));
+    const snapshot =
+      this.#snapshots.get(listed.path) ??
+      this.#files.lasting(() => new Snapshot(this.#files, listed));
     this.#snapshots.set(listed.path, snapshot);
     return (this.vfs as Vfs).connect(snapshot);
   }
@@ -72,7 +88,9 @@ export class DatabaseTable implements Table {
   }
 
   scan(request: ScanRequest): Scan {
-    return scanInTurn(this.#sources, (source) => naming(source, () => this.#rowsOf(source, request)));
+    return scanInTurn(this.#sources, (source) =>
+      naming(source, () => this.#rowsOf(source, request)),
+    );
   }
 
   #rowsOf(source: Source, { used, cells, conditions }: ScanRequest): Rows {
@@ -82,16 +100,21 @@ export class DatabaseTable implements Table {
     };
     // The database can use its indexes for the comparisons that need no conversion.
     const passed = conditions.filter((each) => fits(each, this.columns[each.column]));
-    const where = passed.map(({ column, operator }) => `${nameOf(column)} ${operator} ? COLLATE BINARY`);
+    const where = passed.map(
+      ({ column, operator }) => `${nameOf(column)} ${operator} ? COLLATE BINARY`,
+    );
     const connection = this.#databases.connect(source);
     const statement = connection
-      .prepare(`SELECT ${[...used.map(nameOf), 1]} FROM ${quoteName(source.table)} WHERE ${[...where, 1].join(" AND ")}`)
+      .prepare(
+        `SELECT ${[...used.map(nameOf), 1]} FROM ${quoteName(source.table)} WHERE ${[...where, 1].join(" AND ")}`,
+      )
       .start(passed.map(({ value }) => value));
     const step = (): boolean => statement.step();
     return {
       next() {
         if (!naming(source, step)) return false;
-        for (let at = 0; at < used.length; at++) statement.read(at, cells[used[at] as number] as Cell);
+        for (let at = 0; at < used.length; at++)
+          statement.read(at, cells[used[at] as number] as Cell);
         return true;
       },
       close() {
@@ -114,17 +137,28 @@ function typeOf(declared: string): Pick<Column, "type" | "isReal"> {
   return { type: "number", isReal: /REAL|FLOA|DOUB/i.test(declared) };
 }
 
-function chooseTable(connection: Connection, { path }: Listed, given: string | undefined, name: string): string {
-  const statement = connection.prepare("SELECT name FROM sqlite_schema WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*'");
+function chooseTable(
+  connection: Connection,
+  { path }: Listed,
+  given: string | undefined,
+  name: string,
+): string {
+  const statement = connection.prepare(
+    "SELECT name FROM sqlite_schema WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*'",
+  );
   const names: string[] = [];
   while (statement.step()) names.push(statement.read(0, new Cell()).text());
   statement.close();
-  const found = [...names, "sqlite_schema"].find((each) => nameKey(each) === nameKey(given ?? name));
+  const found = [...names, "sqlite_schema"].find(
+    (each) => nameKey(each) === nameKey(given ?? name),
+  );
   const chosen = found ?? (given === undefined && names.length === 1 ? names[0] : undefined);
   if (chosen !== undefined) return chosen;
   throw invalidQuery(
     `${path} has no table ${quote(given ?? name)}`,
-    names.length > 0 ? `Set the table's Table to one of: ${listSome(names, 20)}.` : "The database is empty.",
+    names.length > 0
+      ? `Set the table's Table to one of: ${listSome(names, 20)}.`
+      : "The database is empty.",
   );
 }
 
@@ -134,6 +168,9 @@ function naming<T>({ path }: Listed, use: () => T): T {
     return use();
   } catch (error) {
     if (!(error instanceof SqliteError)) throw error;
-    throw invalidQuery(`${path} can't be read: ${error.message}`, "Check the file with sqlite3's PRAGMA integrity_check, or give a glob that leaves it out.");
+    throw invalidQuery(
+      `${path} can't be read: ${error.message}`,
+      "Check the file with sqlite3's PRAGMA integrity_check, or give a glob that leaves it out.",
+    );
   }
 }

@@ -31,7 +31,8 @@ export function bytesAt(file: Pick<OpenFile, "read">, offset: number, length: nu
 export const LOG_FORMATS: LogFormat[] = [
   {
     suffix: "-wal",
-    idOf: (header) => (header.readUInt32BE() >>> 1 === 0x377f0682 >>> 1 ? header.toString("hex") : undefined),
+    idOf: (header) =>
+      header.readUInt32BE() >>> 1 === 0x377f0682 >>> 1 ? header.toString("hex") : undefined,
     read: readWal,
   },
   {
@@ -52,7 +53,11 @@ function readWal(file: OpenFile): Overlay | undefined {
   const overlay: Overlay = { pageBytes, pageCount: 0, offsets: new Map() };
   const pending = new Map<number, number>();
   let [a, b] = [header.readInt32BE(24), header.readInt32BE(28)];
-  for (let offset = header.length; file.read([frame], offset) === frame.length; offset += frame.length) {
+  for (
+    let offset = header.length;
+    file.read([frame], offset) === frame.length;
+    offset += frame.length
+  ) {
     if (frame.compare(header, 16, 24, 8, 16) !== 0) break;
     for (let at = 0; at < frame.length; at = at === 0 ? FRAME_HEADER_BYTES : at + 8) {
       a = (a + view.getInt32(at, isLittleEndian) + b) | 0;
@@ -71,7 +76,11 @@ function readWal(file: OpenFile): Overlay | undefined {
 /** Takes the pages as they were before the transaction that is under way, or that crashed. */
 function readJournal(file: OpenFile): Overlay | undefined {
   let header = bytesAt(file, 0, LOG_HEADER_BYTES);
-  const [pageCount, sectorBytes, pageBytes] = [header.readUInt32BE(16), header.readUInt32BE(20), header.readUInt32BE(24)];
+  const [pageCount, sectorBytes, pageBytes] = [
+    header.readUInt32BE(16),
+    header.readUInt32BE(20),
+    header.readUInt32BE(24),
+  ];
   if (!isPowerOfTwo(pageBytes, 512) || !isPowerOfTwo(sectorBytes, 32)) return undefined;
   const overlay: Overlay = { pageBytes, pageCount, offsets: new Map() };
   const record = Buffer.alloc(4 + pageBytes + 4);

@@ -57,8 +57,12 @@ export class Snapshot implements Image {
     const { pageBytes = 1, offsets } = this.#overlay ?? {};
     const inLog = offsets?.get(Math.floor(offset / pageBytes) + 1);
     const log = inLog === undefined ? undefined : this.#log;
-    const count = (log?.file ?? this.#file).read([wanted], inLog === undefined ? offset : inLog + (offset % pageBytes));
-    if (log ? idOf(log.format, log.file) === log.id : this.#changeTime() === this.#changedNs) return count;
+    const count = (log?.file ?? this.#file).read(
+      [wanted],
+      inLog === undefined ? offset : inLog + (offset % pageBytes),
+    );
+    if (log ? idOf(log.format, log.file) === log.id : this.#changeTime() === this.#changedNs)
+      return count;
     this.#takeCopy();
     throw new Restart(this.#listed.path);
   }
@@ -95,7 +99,8 @@ export class Snapshot implements Image {
   #tryCopy(copy: OpenFile, buffer: Buffer, other: Buffer): boolean {
     this.#begin();
     const [log, isSettled] = [this.#log, this.#ageMs() > SETTLED_MS];
-    const holds = (): boolean => (log ? this.#hasSameLog() : this.#changeTime() === this.#changedNs);
+    const holds = (): boolean =>
+      log ? this.#hasSameLog() : this.#changeTime() === this.#changedNs;
     const { size } = this.#file;
     for (let at = 0; at < size; at += buffer.length) {
       copy.write([buffer.subarray(0, this.#file.read([buffer], at))], 0, at);
@@ -107,12 +112,14 @@ export class Snapshot implements Image {
       const page = buffer.subarray(0, pageBytes);
       for (const [number, at] of offsets) {
         log.file.read([page], at);
-        if (number > 0 && number * pageBytes <= this.size) copy.write([page], 0, (number - 1) * pageBytes);
+        if (number > 0 && number * pageBytes <= this.size)
+          copy.write([page], 0, (number - 1) * pageBytes);
       }
     }
     for (let at = 0; at < this.size && !log && !isSettled; at += buffer.length) {
       const count = this.#file.read([buffer], at);
-      if (copy.read([other], at) < count || buffer.compare(other, 0, count, 0, count) !== 0) return false;
+      if (copy.read([other], at) < count || buffer.compare(other, 0, count, 0, count) !== 0)
+        return false;
     }
     // A write whose time is not yet recorded belongs to a transaction that has a log by now.
     return log ? holds() : this.#isUnchanged();

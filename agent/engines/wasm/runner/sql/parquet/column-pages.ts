@@ -24,9 +24,15 @@ export interface ParquetFile {
  * Yields a field's values in one row group, a page at a time. hyparquet's own entry points are
  * asynchronous and hold a whole row group, so this calls its decoders.
  */
-export function* pagesOf(file: ParquetFile, group: RowGroup, field: SchemaTree): Generator<DecodedArray> {
+export function* pagesOf(
+  file: ParquetFile,
+  group: RowGroup,
+  field: SchemaTree,
+): Generator<DecodedArray> {
   const parsers = parsersFor(field);
-  const chunks = group.columns.flatMap(({ meta_data }) => (meta_data?.path_in_schema[0] === field.element.name ? meta_data : []));
+  const chunks = group.columns.flatMap(({ meta_data }) =>
+    meta_data?.path_in_schema[0] === field.element.name ? meta_data : [],
+  );
   const decoderOf = ({ path_in_schema: pathInSchema, type, codec }: ColumnMetaData): Decoder => {
     const schemaPath = getTreePath(file.schema, pathInSchema);
     const { element } = schemaPath.at(-1) as SchemaTree;
@@ -49,7 +55,11 @@ export function* pagesOf(file: ParquetFile, group: RowGroup, field: SchemaTree):
     yield assembleColumn(field, leaves, parsers, row, Math.min(row + NESTED_BATCH_ROWS, selectEnd));
 }
 
-function* flatPages(file: ParquetFile, chunk: ColumnMetaData, decoder: Decoder): Generator<DecodedArray> {
+function* flatPages(
+  file: ParquetFile,
+  chunk: ColumnMetaData,
+  decoder: Decoder,
+): Generator<DecodedArray> {
   let at = startOf(chunk);
   const end = at + Number(chunk.total_compressed_size);
   let dictionary: DecodedArray | undefined;
@@ -64,7 +74,11 @@ function* flatPages(file: ParquetFile, chunk: ColumnMetaData, decoder: Decoder):
   }
 }
 
-function headerAt(file: ParquetFile, at: number, end: number): [ReturnType<typeof parquetHeader>, number] {
+function headerAt(
+  file: ParquetFile,
+  at: number,
+  end: number,
+): [ReturnType<typeof parquetHeader>, number] {
   for (let length = HEADER_BYTES; ; length *= 16) {
     const reader = file.read(at, Math.min(length, end - at));
     try {

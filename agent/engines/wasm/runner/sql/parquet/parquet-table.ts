@@ -4,7 +4,16 @@ import { RunError } from "../../../../../../core/base/failure.ts";
 import type { OpenFile } from "../../../wasip1/open-file.ts";
 import { invalidQuery, outOfMemory } from "../errors.ts";
 import type { Files, Listed } from "../files.ts";
-import { type Cell, type Column, ColumnUnion, type Rows, type Scan, type ScanRequest, scanInTurn, type Table } from "../row.ts";
+import {
+  type Cell,
+  type Column,
+  ColumnUnion,
+  type Rows,
+  type Scan,
+  type ScanRequest,
+  scanInTurn,
+  type Table,
+} from "../row.ts";
 import { openUnpacked } from "../text/byte-source.ts";
 import { type ParquetFile, pagesOf } from "./column-pages.ts";
 import { columnOf, setCell } from "./values.ts";
@@ -63,7 +72,9 @@ export class ParquetTable implements Table {
         const [cell, column] = [cells[index] as Cell, source.columns.get(index)];
         const field = opened.schema.children.find(({ element }) => element.name === column?.name);
         cell.set(null);
-        return column && field ? { cell, column, pages: pagesOf(opened, group, field), page: [], at: 0 } : [];
+        return column && field
+          ? { cell, column, pages: pagesOf(opened, group, field), page: [], at: 0 }
+          : [];
       });
     let readers: ColumnReader[] = [];
     let rowsLeft = 0;
@@ -92,7 +103,8 @@ export class ParquetTable implements Table {
       if (bytes > this.#bytesMax) throw outOfMemory(this.#bytesMax);
     };
     const read: ParquetFile["read"] = (offset, length) => {
-      if (!(offset >= 0 && length >= 0 && offset + length <= size)) throw new Error("it is cut short");
+      if (!(offset >= 0 && length >= 0 && offset + length <= size))
+        throw new Error("it is cut short");
       checkSize(length);
       const bytes = new Uint8Array(length);
       file.read([bytes], offset);
@@ -100,10 +112,17 @@ export class ParquetTable implements Table {
     };
     return naming(listed, () => {
       const { view } = read(size - TRAILER_BYTES, TRAILER_BYTES);
-      if (view.getUint32(4) !== 0x50415231) throw new Error("it has no footer, so it may still be being written");
+      if (view.getUint32(4) !== 0x50415231)
+        throw new Error("it has no footer, so it may still be being written");
       const length = view.getUint32(0, true) + TRAILER_BYTES;
       const metadata = parquetMetadata(read(size - length, length).view.buffer as ArrayBuffer);
-      return { file, read, checkSize, schema: parquetSchema(metadata), groups: metadata.row_groups };
+      return {
+        file,
+        read,
+        checkSize,
+        schema: parquetSchema(metadata),
+        groups: metadata.row_groups,
+      };
     });
   }
 }
@@ -122,6 +141,9 @@ function naming<T>({ path }: Listed, decode: () => T): T {
     return decode();
   } catch (error) {
     if (error instanceof RunError) throw error;
-    throw invalidQuery(`${path} can't be read as Parquet: ${messageOf(error)}`, "Give a glob that leaves the file out.");
+    throw invalidQuery(
+      `${path} can't be read as Parquet: ${messageOf(error)}`,
+      "Give a glob that leaves the file out.",
+    );
   }
 }

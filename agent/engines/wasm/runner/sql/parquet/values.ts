@@ -12,7 +12,8 @@ export function isNested({ children, element }: SchemaTree): boolean {
 
 export function columnOf(field: SchemaTree): Column {
   const { name, type = "", converted_type = "", logical_type } = field.element;
-  const is = (types: RegExp): boolean => [type, converted_type, logical_type?.type ?? ""].some((each) => types.test(each));
+  const is = (types: RegExp): boolean =>
+    [type, converted_type, logical_type?.type ?? ""].some((each) => types.test(each));
   if (isNested(field) || is(TEXT_TYPES)) return { name, type: "text" };
   if (is(REAL_TYPES)) return { name, type: "number", isReal: true };
   return type.endsWith("BYTE_ARRAY") ? { name } : { name, type: "number" };
@@ -43,8 +44,10 @@ export function setCell(cell: Cell, value: unknown, { type, isReal }: Column): v
   if (value === null || value === undefined) cell.type = NULL;
   else if (typeof value === "number") cell.setNumber(isReal ? REAL : INTEGER, value);
   else if (typeof value === "boolean") cell.setNumber(INTEGER, Number(value));
-  else if (typeof value === "bigint") cell.set(BigInt.asIntN(64, value) === value ? value : Number(value));
-  else if (value instanceof Uint8Array) cell.setBytes(type === "text" ? TEXT : BLOB, asBuffer(value));
+  else if (typeof value === "bigint")
+    cell.set(BigInt.asIntN(64, value) === value ? value : Number(value));
+  else if (value instanceof Uint8Array)
+    cell.setBytes(type === "text" ? TEXT : BLOB, asBuffer(value));
   else cell.set(typeof value === "string" ? value : jsonOf(value));
 }
 

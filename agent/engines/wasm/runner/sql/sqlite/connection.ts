@@ -91,7 +91,8 @@ export class Statement {
     if (c.sqlite3_stmt_isexplain(this.handle)) return false;
     this.#connection.check(c.sqlite3_stmt_explain(this.handle, 1));
     let isFound = false;
-    for (const cell = new Cell(); !isFound && this.step(); ) isFound = this.read(1, cell).text() === opcode;
+    for (const cell = new Cell(); !isFound && this.step(); )
+      isFound = this.read(1, cell).text() === opcode;
     c.sqlite3_reset(this.handle);
     this.#connection.check(c.sqlite3_stmt_explain(this.handle, 0));
     return isFound;

@@ -2,11 +2,28 @@ import type { Condition, Table } from "../row.ts";
 import type { Sqlite } from "./sqlite.ts";
 
 /** The offsets in `sqlite3_index_info`, and in the items of its arrays. */
-const INFO = { constraintCount: 0, constraints: 4, orderCount: 8, order: 12, usages: 16, planId: 20, isOrdered: 32, cost: 40, rows: 48, usedColumns: 64 };
+const INFO = {
+  constraintCount: 0,
+  constraints: 4,
+  orderCount: 8,
+  order: 12,
+  usages: 16,
+  planId: 20,
+  isOrdered: 32,
+  cost: 40,
+  rows: 48,
+  usedColumns: 64,
+};
 const CONSTRAINT = { bytes: 12, column: 0, operator: 4, isUsable: 5 };
 const USAGE_BYTES = 8;
 
-const OPERATORS: Record<number, Condition["operator"]> = { 2: "=", 4: ">", 8: "<=", 16: "<", 32: ">=" };
+const OPERATORS: Record<number, Condition["operator"]> = {
+  2: "=",
+  4: ">",
+  8: "<=",
+  16: "<",
+  32: ">=",
+};
 
 /** One way to read a table, which SQLite may choose. */
 export interface Plan {

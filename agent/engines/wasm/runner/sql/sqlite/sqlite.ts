@@ -194,7 +194,8 @@ export class Sqlite {
         const date = new Date(Number(seconds) * 1000);
         const time = [date.getSeconds(), date.getMinutes(), date.getHours()];
         const day = [date.getDate(), date.getMonth(), date.getFullYear() - 1900];
-        for (const [index, field] of [...time, ...day].entries()) this.setI32(tm + 4 * index, field);
+        for (const [index, field] of [...time, ...day].entries())
+          this.setI32(tm + 4 * index, field);
         return 0;
       },
     };

@@ -20,7 +20,11 @@ export class TableCopy {
     const values = used.map((column) => `c${column}`);
     const keyNames = keys.map((index) => `k${index}`);
     // A numeric key finds 7 by '7' and '7' by 7, so it misses no row that the join's own rules match.
-    const definitions = ["id INTEGER PRIMARY KEY", ...values, ...keyNames.map((k) => `${k} NUMERIC`)];
+    const definitions = [
+      "id INTEGER PRIMARY KEY",
+      ...values,
+      ...keyNames.map((k) => `${k} NUMERIC`),
+    ];
     const connection = new Connection(sqlite);
     connection.execute(`PRAGMA journal_mode = OFF; CREATE TABLE copy (${definitions}); BEGIN`);
     const insert = connection.prepare(`INSERT INTO copy VALUES (${definitions.map(() => "?")})`);

@@ -12,8 +12,33 @@ export interface Image {
 }
 
 /** The offsets in `sqlite3_vfs` and in `sqlite3_io_methods`. */
-const VFS = { bytes: 88, fileBytes: 4, pathBytesMax: 8, name: 16, open: 24, delete: 28, access: 32, fullPath: 36, randomness: 56, currentTime: 64 };
-const IO = { bytes: 76, close: 4, read: 8, write: 12, truncate: 16, sync: 20, size: 24, lock: 28, unlock: 32, isReserved: 36, control: 40, sectorSize: 44, traits: 48 };
+const VFS = {
+  bytes: 88,
+  fileBytes: 4,
+  pathBytesMax: 8,
+  name: 16,
+  open: 24,
+  delete: 28,
+  access: 32,
+  fullPath: 36,
+  randomness: 56,
+  currentTime: 64,
+};
+const IO = {
+  bytes: 76,
+  close: 4,
+  read: 8,
+  write: 12,
+  truncate: 16,
+  sync: 20,
+  size: 24,
+  lock: 28,
+  unlock: 32,
+  isReserved: 36,
+  control: 40,
+  sectorSize: 44,
+  traits: 48,
+};
 
 const STATUS = { notFound: 12, cannotOpen: 14, shortRead: 522 };
 const UNIX_EPOCH_JULIAN_DAY = 2_440_587.5;
@@ -46,7 +71,10 @@ export class Vfs {
         },
       ],
       [VFS.delete]: ["iiii", () => SQLITE.ok],
-      [VFS.access]: ["iiiii", (_: number, _name: number, _how: number, out: number) => this.#no(out)],
+      [VFS.access]: [
+        "iiiii",
+        (_: number, _name: number, _how: number, out: number) => this.#no(out),
+      ],
       [VFS.fullPath]: [
         "iiiii",
         (_: number, _name: number, _length: number, out: number) => {

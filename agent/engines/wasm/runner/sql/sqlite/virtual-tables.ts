@@ -6,7 +6,21 @@ import { SQLITE } from "./sqlite.ts";
 import { TableCopy } from "./table-copy.ts";
 
 /** The offsets in `sqlite3_module`. */
-const MODULE = { bytes: 100, create: 4, connect: 8, bestIndex: 12, disconnect: 16, destroy: 20, open: 24, close: 28, filter: 32, next: 36, isAtEnd: 40, column: 44, rowId: 48 };
+const MODULE = {
+  bytes: 100,
+  create: 4,
+  connect: 8,
+  bestIndex: 12,
+  disconnect: 16,
+  destroy: 20,
+  open: 24,
+  close: 28,
+  filter: 32,
+  next: 36,
+  isAtEnd: 40,
+  column: 44,
+  rowId: 48,
+};
 const VTAB_BYTES = 12;
 const CURSOR_BYTES = 4;
 
@@ -53,7 +67,10 @@ export function createTables(connection: Connection, tables: Map<string, Table>)
   const start = (plan: Plan, values: Cell[]): Cursor => {
     if (!scanned.has(plan)) {
       scanned.add(plan);
-      const conditions = plan.conditions.map((each, at) => ({ ...each, value: values[at] as Cell }));
+      const conditions = plan.conditions.map((each, at) => ({
+        ...each,
+        value: values[at] as Cell,
+      }));
       return new ScanCursor(plan, settings.needRowIds ? [] : conditions);
     }
     const copy = copies.get(plan) ?? new TableCopy(sqlite, plan);

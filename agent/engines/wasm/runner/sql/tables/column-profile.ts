@@ -1,8 +1,17 @@
-import { quote } from "../../../../../../core/base/messages.ts";
 import type { RunError } from "../../../../../../core/base/failure.ts";
+import { quote } from "../../../../../../core/base/messages.ts";
 import type { ColumnType } from "../../../../../../core/model/task/engines/sql.ts";
 import { invalidQuery } from "../errors.ts";
-import { EMPTY, IDENTIFIER, MAYBE_MISSING, NUMERIC, spellingOf, WORDS, FRACTION, UNCLEAR } from "../text/numbers.ts";
+import {
+  EMPTY,
+  FRACTION,
+  IDENTIFIER,
+  MAYBE_MISSING,
+  NUMERIC,
+  spellingOf,
+  UNCLEAR,
+  WORDS,
+} from "../text/numbers.ts";
 import { ABSENT, NUMBER, type Records, UNTYPED } from "../text/records.ts";
 
 /** A spelling beside those of numbers.ts: a JSON string that spells a number. */
@@ -15,7 +24,11 @@ const FAULT_WORDS_MAX = 8;
 export function spellingIn(records: Records, field: number): number {
   const tag = records.tags[field];
   if (tag === ABSENT) return EMPTY;
-  const spelling = spellingOf(records.bytes, records.starts[field] as number, records.ends[field] as number);
+  const spelling = spellingOf(
+    records.bytes,
+    records.starts[field] as number,
+    records.ends[field] as number,
+  );
   if (tag === UNTYPED) return spelling;
   if (tag !== NUMBER) return spelling & NUMERIC ? spelling | QUOTED_NUMBER : spelling;
   // A JSON number is never an identifier, and its point is decimal.
@@ -44,7 +57,8 @@ export class ColumnProfile {
     if (!(spelling & WORDS)) return;
     this.#wordCount++;
     // A few values tell how varied the column is, and making a string of each would be slow.
-    if (this.#words.size > FAULT_WORDS_MAX || (this.#wordCount > 256 && this.#wordCount % 61 > 0)) return;
+    if (this.#words.size > FAULT_WORDS_MAX || (this.#wordCount > 256 && this.#wordCount % 61 > 0))
+      return;
     const text = records.textOf(field).slice(0, 200);
     this.#words.add(text);
     this.#firstWord ??= { path, line: records.line, text };

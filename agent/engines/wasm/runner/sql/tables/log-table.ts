@@ -1,6 +1,15 @@
 import { isUtf8 } from "node:buffer";
 import type { Files, Listed } from "../files.ts";
-import { type Cell, type Column, INTEGER, type Scan, type ScanRequest, scanInTurn, type Table, TEXT } from "../row.ts";
+import {
+  type Cell,
+  type Column,
+  INTEGER,
+  type Scan,
+  type ScanRequest,
+  scanInTurn,
+  type Table,
+  TEXT,
+} from "../row.ts";
 import { Lines } from "../text/lines.ts";
 import type { Unreadable } from "./unreadable.ts";
 
@@ -16,7 +25,12 @@ export class LogTable implements Table {
   readonly #listed: Listed[];
   readonly #open: (file: Listed) => Lines;
 
-  constructor(files: Files, listed: Listed[], encoding: string | undefined, unreadable: Unreadable) {
+  constructor(
+    files: Files,
+    listed: Listed[],
+    encoding: string | undefined,
+    unreadable: Unreadable,
+  ) {
     this.rowsEstimate = listed.reduce((sum, { size }) => sum + size, 0) / TYPICAL_LINE_BYTES;
     this.#listed = listed;
     this.#open = (file) => new Lines(files, file, encoding, unreadable.counterFor(file));

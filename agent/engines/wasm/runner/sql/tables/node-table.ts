@@ -17,7 +17,9 @@ export function openNodeTable(name: string): Table | undefined {
           next() {
             const row = ahead.pop();
             for (const [at, value] of row?.entries() ?? [])
-              cells[at]?.set(typeof value === "number" && Number.isInteger(value) ? BigInt(value) : value);
+              cells[at]?.set(
+                typeof value === "number" && Number.isInteger(value) ? BigInt(value) : value,
+              );
             return row !== undefined;
           },
           close() {},

@@ -1,5 +1,6 @@
+import { RunError } from "../../../../../../core/base/failure.ts";
 import type { SqlTable, TableFormat } from "../../../../../../core/model/task/engines/sql.ts";
-import { DatabaseTable, type Databases } from "../database/database-table.ts";
+import { type Databases, DatabaseTable } from "../database/database-table.ts";
 import { invalidQuery } from "../errors.ts";
 import type { Files, Listed } from "../files.ts";
 import type { Table } from "../row.ts";
@@ -25,7 +26,11 @@ export interface TableContext {
 const RECORD_FORMATS: TableFormat[] = ["csv", "tsv", "jsonl"];
 
 /** Finds a table's files and columns. A library is loaded only for a table that needs it. */
-export async function openTable(name: string, options: SqlTable, context: TableContext): Promise<Table> {
+export async function openTable(
+  name: string,
+  options: SqlTable,
+  context: TableContext,
+): Promise<Table> {
   const { files, unreadable } = context;
   const formats = formatsOf(name, options, files);
   const listed = [...formats.keys()];
@@ -38,19 +43,30 @@ export async function openTable(name: string, options: SqlTable, context: TableC
     return new ParquetTable(files, filled, context.memoryBytesMax);
   }
   if (format !== "log") {
-    const sources = [...formats].flatMap(([file, own]) => recordsIn(files, file, own, options) ?? []);
+    const sources = [...formats].flatMap(
+      ([file, own]) => recordsIn(files, file, own, options) ?? [],
+    );
     return new TextTable(sources, options, unreadable);
   }
-  if (options.Pattern === undefined) return new LogTable(files, listed, options.Encoding, unreadable);
+  if (options.Pattern === undefined)
+    return new LogTable(files, listed, options.Encoding, unreadable);
   const split = (await import("../text/pattern-records.ts")).splitterFor(options.Pattern);
-  const sources = listed.map((file) => ({ ...linesIn(files, file, options), allowsBadBytes: true, split }));
+  const sources = listed.map((file) => ({
+    ...linesIn(files, file, options),
+    allowsBadBytes: true,
+    split,
+  }));
   return new TextTable(sources, options, unreadable);
 }
 
 function formatsOf(name: string, options: SqlTable, files: Files): Map<Listed, TableFormat> {
   const all = files.list(options.Path);
   if (all.length === 0)
-    throw invalidQuery(`No file matches ${options.Path}`, `Check the path of the table ${name}.`);
+    throw new RunError(
+      "InputMissing",
+      `No file matches ${options.Path}`,
+      `Check the path of the table ${name}.`,
+    );
   const paths = new Set(all.map(({ path }) => path));
   const formats = new Map<Listed, TableFormat>();
   for (const file of all) {
@@ -58,7 +74,10 @@ function formatsOf(name: string, options: SqlTable, files: Files): Map<Listed, T
     const format = database && paths.has(database) ? undefined : formatOf(files, file, options);
     if (!format) continue;
     const [[first, firstFormat] = [file, format]] = formats;
-    if (format !== firstFormat && ![format, firstFormat].every((each) => RECORD_FORMATS.includes(each)))
+    if (
+      format !== firstFormat &&
+      ![format, firstFormat].every((each) => RECORD_FORMATS.includes(each))
+    )
       throw invalidQuery(
         `${first.path} has the format ${firstFormat}, and ${file.path} has the format ${format}`,
         `Give the table ${name} a glob that matches one kind of file, or set its Format.`,
@@ -69,16 +88,28 @@ function formatsOf(name: string, options: SqlTable, files: Files): Map<Listed, T
 }
 
 function linesIn(files: Files, file: Listed, { Encoding }: SqlTable): Omit<TextSource, "split"> {
-  const openLines = (onUnreadable: OnUnreadable): Lines => new Lines(files, file, Encoding, onUnreadable);
+  const openLines = (onUnreadable: OnUnreadable): Lines =>
+    new Lines(files, file, Encoding, onUnreadable);
   return { ...file, openLines, allowsBadBytes: Encoding !== undefined };
 }
 
-function recordsIn(files: Files, file: Listed, format: TableFormat, options: SqlTable): TextSource | undefined {
+function recordsIn(
+  files: Files,
+  file: Listed,
+  format: TableFormat,
+  options: SqlTable,
+): TextSource | undefined {
   const source = linesIn(files, file, options);
   if (format === "jsonl") {
     checkJsonLines(files, file, options);
     return { ...source, split: (lines) => new JsonRecords(lines) };
   }
   const layout = findLayout(file.path, options, () => source.openLines(() => {}));
-  return layout && { ...source, delimiter: layout.delimiter, split: (lines) => new CsvRecords(lines, layout) };
+  return (
+    layout && {
+      ...source,
+      delimiter: layout.delimiter,
+      split: (lines) => new CsvRecords(lines, layout),
+    }
+  );
 }

@@ -1,8 +1,24 @@
 import { listSome } from "../../../../../../core/base/messages.ts";
-import type { ResultsOfNode, SqlEnd, SqlHead, SqlValue } from "../../../../../../core/model/task/engines/sql.ts";
+import type {
+  ResultsOfNode,
+  SqlEnd,
+  SqlHead,
+  SqlValue,
+} from "../../../../../../core/model/task/engines/sql.ts";
 import { invalidQuery } from "../errors.ts";
 import type { Files, Listed } from "../files.ts";
-import { Cell, type Column, INTEGER, REAL, BIG_INTEGER, type Scan, type ScanRequest, type Table, TEXT, uniqueNames } from "../row.ts";
+import {
+  BIG_INTEGER,
+  Cell,
+  type Column,
+  INTEGER,
+  REAL,
+  type Scan,
+  type ScanRequest,
+  type Table,
+  TEXT,
+  uniqueNames,
+} from "../row.ts";
 import { CLOSE_ARRAY, COMMA, JsonScanner, OPEN_ARRAY, parseJson } from "../text/json-scanner.ts";
 import { LF, Lines } from "../text/lines.ts";
 import { FRACTION, NUMERIC, spelled, spellingOf, UNCLEAR } from "../text/numbers.ts";
@@ -26,7 +42,8 @@ export class ResultsTable implements Table {
       this.rowsEstimate++;
       for (const [at, { type, bytes, start, end }] of reader.cells.entries()) {
         if (type === INTEGER || type === BIG_INTEGER) numberNodes.set(at, reader.node);
-        else if (type === TEXT && spellingOf(bytes, start, end) & NUMERIC) textNodes.set(at, reader.node);
+        else if (type === TEXT && spellingOf(bytes, start, end) & NUMERIC)
+          textNodes.set(at, reader.node);
         if (textNodes.get(at) === reader.node && numberNodes.get(at) === reader.node) mixed.add(at);
       }
     }
@@ -119,7 +136,12 @@ class ResultsReader {
     return this.#lines;
   }
 
-  #takeObject({ Node, Labels = {}, Columns, Rows }: Partial<ResultsOfNode & SqlHead & SqlEnd>): void {
+  #takeObject({
+    Node,
+    Labels = {},
+    Columns,
+    Rows,
+  }: Partial<ResultsOfNode & SqlHead & SqlEnd>): void {
     if (this.#expects === "rows") {
       if (Rows !== this.#rowCount) throw this.#invalid("lacks its end or some of its rows");
       this.#expects = "node";
@@ -139,9 +161,12 @@ class ResultsReader {
       [this.#firstNode, this.names] = [this.node, names];
       if (this.cells.length === 0) this.cells = names.map(() => new Cell());
     }
-    const isSame = names.length === this.names.length && names.every((name, at) => name === this.names[at]);
+    const isSame =
+      names.length === this.names.length && names.every((name, at) => name === this.names[at]);
     const known = isSame ? [] : uniqueNames(this.names);
-    this.#targets = isSame ? this.cells : uniqueNames(names).flatMap((name) => this.cells[known.indexOf(name)] ?? []);
+    this.#targets = isSame
+      ? this.cells
+      : uniqueNames(names).flatMap((name) => this.cells[known.indexOf(name)] ?? []);
     if (names.length === this.names.length && this.#targets.length === names.length) return;
     throw invalidQuery(
       `The node ${this.node} has the columns ${listSome(names, 20)}, and ${this.#firstNode} has ${listSome(this.names, 20)}`,
@@ -153,7 +178,11 @@ class ResultsReader {
     const scanner = this.#scanner;
     const cells = this.#targets;
     for (let at = 0; at < cells.length; at++)
-      if (!scanner.take(at === 0 ? OPEN_ARRAY : COMMA) || !scanner.value() || !decode(scanner, cells[at] as Cell))
+      if (
+        !scanner.take(at === 0 ? OPEN_ARRAY : COMMA) ||
+        !scanner.value() ||
+        !decode(scanner, cells[at] as Cell)
+      )
         return false;
     return scanner.take(CLOSE_ARRAY) && scanner.peek() === LF;
   }

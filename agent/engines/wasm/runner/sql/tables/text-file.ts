@@ -35,7 +35,11 @@ export interface TextFile extends TextSource {
  * The decimal mark of a field, as `POINT` or `COMMA`. It matters only for numbers such as 1,234,
  * and it is 0 if nothing settles those. The field's other numbers tell first, then the file's.
  */
-export function decimalMarkOf(file: TextFile, { spellings }: FieldProfile, fileSpellings: number): number {
+export function decimalMarkOf(
+  file: TextFile,
+  { spellings }: FieldProfile,
+  fileSpellings: number,
+): number {
   for (const evidence of [spellings, fileSpellings]) {
     const marks = evidence & (POINT | COMMA);
     if (marks === POINT || marks === COMMA) return marks;
@@ -45,7 +49,11 @@ export function decimalMarkOf(file: TextFile, { spellings }: FieldProfile, fileS
   return spellings & UNCLEAR_COMMA ? 0 : POINT;
 }
 
-export function unclearNumber({ path }: TextFile, { firstUnclear }: FieldProfile, name: string): RunError {
+export function unclearNumber(
+  { path }: TextFile,
+  { firstUnclear }: FieldProfile,
+  name: string,
+): RunError {
   const { line = 0, text = "" } = firstUnclear ?? {};
   return invalidQuery(
     `${path}, line ${line}: ${quote(text)} in the column ${quote(name)} may be ${text.replace(",", ".")} or ${text.replace(/[.,]/, "")}`,

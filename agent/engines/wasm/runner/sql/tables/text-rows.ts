@@ -30,7 +30,12 @@ export class TextRows implements Rows {
   readonly #onMisfit: () => never;
 
   /** `onMisfit` is called for a value or a field that the table's columns do not allow for. */
-  constructor(file: TextFile, readers: FieldReader[], unreadable: Unreadable, onMisfit: () => never) {
+  constructor(
+    file: TextFile,
+    readers: FieldReader[],
+    unreadable: Unreadable,
+    onMisfit: () => never,
+  ) {
     this.#file = file;
     this.#readers = readers;
     this.#fieldCount = file.fields.length;

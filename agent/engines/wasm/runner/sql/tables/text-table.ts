@@ -2,11 +2,41 @@ import { quote, suggest } from "../../../../../../core/base/messages.ts";
 import type { SqlTable } from "../../../../../../core/model/task/engines/sql.ts";
 import { invalidQuery, Restart } from "../errors.ts";
 import { changedWhileRead } from "../files.ts";
-import { type Cell, COLUMNS_MAX, type Column, nameKey, type Scan, type ScanRequest, scanInTurn, type Table, uniqueNames } from "../row.ts";
-import { COMMA, EMPTY, FRACTION, IDENTIFIER, MAYBE_MISSING, MISSING, NUMERIC, POINT, UNCLEAR, UNCLEAR_COMMA, UNCLEAR_POINT, WORDS } from "../text/numbers.ts";
+import {
+  type Cell,
+  COLUMNS_MAX,
+  type Column,
+  nameKey,
+  type Scan,
+  type ScanRequest,
+  scanInTurn,
+  type Table,
+  uniqueNames,
+} from "../row.ts";
+import {
+  COMMA,
+  EMPTY,
+  FRACTION,
+  IDENTIFIER,
+  MAYBE_MISSING,
+  MISSING,
+  NUMERIC,
+  POINT,
+  UNCLEAR,
+  UNCLEAR_COMMA,
+  UNCLEAR_POINT,
+  WORDS,
+} from "../text/numbers.ts";
 import type { Records } from "../text/records.ts";
 import { ColumnProfile, spellingIn } from "./column-profile.ts";
-import { decimalMarkOf, type FieldProfile, notUtf8, type TextFile, type TextSource, unclearNumber } from "./text-file.ts";
+import {
+  decimalMarkOf,
+  type FieldProfile,
+  notUtf8,
+  type TextFile,
+  type TextSource,
+  unclearNumber,
+} from "./text-file.ts";
 import { type FieldReader, TextRows } from "./text-rows.ts";
 import type { Unreadable } from "./unreadable.ts";
 
@@ -43,7 +73,10 @@ export class TextTable implements Table {
     if (unknown !== undefined && this.columns.length > 0)
       throw invalidQuery(
         `Types names the column ${quote(unknown)}, which ${options.Path} does not have`,
-        suggest(unknown, this.columns.map(({ name }) => name)),
+        suggest(
+          unknown,
+          this.columns.map(({ name }) => name),
+        ),
       );
   }
 
@@ -57,7 +90,9 @@ export class TextTable implements Table {
     const problem = used.map((column) => this.#profiles[column]?.ambiguity).find(Boolean);
     if (problem) this.#doubt(problem);
     // A row with text in a column that must have numbers is left out, whichever columns are used.
-    const checked = this.#profiles.flatMap(({ givenType }, at) => (givenType === "number" ? at : []));
+    const checked = this.#profiles.flatMap(({ givenType }, at) =>
+      givenType === "number" ? at : [],
+    );
     const columns = [...new Set([...used, ...checked])];
     return scanInTurn(this.#files, (file) => {
       const onMisfit = (): never => this.#doubt(changedWhileRead(file.path));
@@ -90,7 +125,8 @@ export class TextTable implements Table {
     for (const file of this.#files)
       for (const [at, mark] of this.#marksOf(file).entries()) {
         const { column, spellings } = file.fields[at] as FieldProfile;
-        (this.columns[column] as Column).isReal ||= (spellings & (FRACTION | unclearFraction(mark))) !== 0;
+        (this.columns[column] as Column).isReal ||=
+          (spellings & (FRACTION | unclearFraction(mark))) !== 0;
       }
   }
 
@@ -98,7 +134,8 @@ export class TextTable implements Table {
     for (let at = 0; at < fields.length; at++) {
       const field = fields[at] as FieldProfile;
       const spelling = spellingIn(records, at);
-      if (spelling & UNCLEAR) field.firstUnclear ??= { line: records.line, text: records.textOf(at) };
+      if (spelling & UNCLEAR)
+        field.firstUnclear ??= { line: records.line, text: records.textOf(at) };
       field.spellings |= spelling;
       (this.#profiles[field.column] as ColumnProfile).add(spelling, records, at, path);
     }

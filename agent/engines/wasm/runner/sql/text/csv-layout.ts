@@ -52,7 +52,10 @@ export function findLayout(
   if (!best) return undefined;
   const { delimiter, header, rows, width } = best;
   if (width > COLUMNS_MAX)
-    throw invalidQuery(`${path} has more than ${COLUMNS_MAX} columns`, "Check the table's Delimiter.");
+    throw invalidQuery(
+      `${path} has more than ${COLUMNS_MAX} columns`,
+      "Check the table's Delimiter.",
+    );
   if (headerLine === undefined && header && looksLikeData(header))
     throw invalidQuery(
       `${path}, line ${header.line}: ${quote(header.fields.join(delimiter))} has numbers, so it may be a row or the header`,
@@ -112,7 +115,8 @@ function candidateOf(
       line > (header?.line ?? 0) && filled <= width && fields.length >= (header?.filled ?? width),
   );
   // Every file fits in one column, so that comes last, unless the commas are decimal marks.
-  const isDecimal = delimiter === undefined && rows.every(({ fields }) => isNumber(fields[0] ?? ""));
+  const isDecimal =
+    delimiter === undefined && rows.every(({ fields }) => isNumber(fields[0] ?? ""));
   const splits = width > 1 || (isDecimal && rows.length > 0);
   const hasNames = header !== undefined && !looksLikeData(header);
   return { delimiter, header, rows, width, score: splits ? rows.length + (hasNames ? 2 : 1) : 0 };
@@ -122,8 +126,12 @@ function candidateOf(
 function usualWidth(rows: SampleRow[]): number {
   const counts = new Map<number, number>();
   for (const { fields } of rows) counts.set(fields.length, (counts.get(fields.length) ?? 0) + 1);
-  const split = [...counts].filter(([width, count]) => width > 1 && (count > 1 || rows.length <= 2));
-  return (split.length > 0 ? split : [...counts]).sort((a, b) => b[1] - a[1] || b[0] - a[0])[0]?.[0] ?? 0;
+  const split = [...counts].filter(
+    ([width, count]) => width > 1 && (count > 1 || rows.length <= 2),
+  );
+  return (
+    (split.length > 0 ? split : [...counts]).sort((a, b) => b[1] - a[1] || b[0] - a[0])[0]?.[0] ?? 0
+  );
 }
 
 /** The first row that names the columns which the rows below it fill. A title fills fewer. */

@@ -30,7 +30,12 @@ export class Lines {
   #hasEnded = false;
   #endsLinesWithCr: boolean | undefined;
 
-  constructor(files: Files, file: Listed, encoding: string | undefined, onUnreadable: OnUnreadable) {
+  constructor(
+    files: Files,
+    file: Listed,
+    encoding: string | undefined,
+    onUnreadable: OnUnreadable,
+  ) {
     this.#source = openBytes(files, file);
     this.#read = readerOfUtf8(this.#source, encoding);
     this.bytes = Buffer.allocUnsafe(Math.min(file.size + 1, 2 * CHUNK_BYTES));
@@ -121,7 +126,8 @@ export class Lines {
   }
 
   #setLimit(limit: number): true {
-    this.isValid = (this.isValid || this.limit === 0) && isUtf8(this.bytes.subarray(this.limit, limit));
+    this.isValid =
+      (this.isValid || this.limit === 0) && isUtf8(this.bytes.subarray(this.limit, limit));
     this.limit = limit;
     return true;
   }
