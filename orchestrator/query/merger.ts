@@ -1,6 +1,6 @@
 import { appendFileSync, createWriteStream } from "node:fs";
 import { mkdir, open, rm } from "node:fs/promises";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { DunlinError } from "../../core/base/errors.ts";
 import { type Failure, RunError } from "../../core/base/failure.ts";
@@ -60,7 +60,8 @@ export class Merger {
 
   private constructor(options: MergerOptions) {
     this.#options = options;
-    this.#directory = join(options.directory, QUERIES_DIRECTORY);
+    // The sandbox has another working directory.
+    this.#directory = resolve(options.directory, QUERIES_DIRECTORY);
   }
 
   /** Removes the files that a crash has left. */
