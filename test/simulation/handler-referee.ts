@@ -14,6 +14,7 @@ export class HandlerReferee {
   #broken = [];
   #reverts = [];
   #fallbacks = [];
+  #arrivedAtReboots = new Set();
   #newestVersion = 0;
   #acknowledged = new Map();
   #faulted = new Set();
@@ -23,6 +24,11 @@ export class HandlerReferee {
     this.#site = site;
     site.numbersDeliveries = true;
     site.onAcknowledged = (text, topic) => this.#acknowledged.set(deliveryOf(topic), text);
+    const reboot = fleet.reboot.bind(fleet);
+    fleet.reboot = async (node) => {
+      await reboot(node);
+      this.#arrivedAtReboots.add(new Set(site.received).size);
+    };
     fleet.onFault = ([, topic]) => this.#faulted.add(deliveryOf(topic));
     fleet.onLoad = (instance, state) => this.#onLoad(instance, state);
     fleet.onCall = ({ version, revertsTo }, [timeMs, topic, text], parent) => {
@@ -56,7 +62,10 @@ export class HandlerReferee {
     for (const [index, call] of arrived.entries()) {
       const isKept = inChain.has(call) || this.#isReverted(call);
       this.#hold(isKept, "no output is contradicted by a later state", call);
-      this.#hold(call.number > (arrived[index - 1]?.number ?? -1), "output is in order", call);
+      // A power cut can undo drops, and that output then goes after later output that was sent.
+      const mayGoBack = dropsOldest && this.#arrivedAtReboots.has(index);
+      const isInOrder = mayGoBack || call.number > (arrived[index - 1]?.number ?? -1);
+      this.#hold(isInOrder, "output is in order", call);
     }
 
     const counted = [...new Set([...chain, ...arrived])];
@@ -92,9 +101,10 @@ export class HandlerReferee {
     // A node goes back to the stable version by itself, even while it is cut off.
     if (version < this.#newestVersion) this.#fallbacks.push({ before: this.calls.length, to });
     this.#newestVersion = Math.max(this.#newestVersion, version);
-    const kept = this.#chainOf(state.last).filter((call) => call.runsAs > to);
+    const kept = this.#chainOf(state.last).filter((call) => (call.takenOverBy ?? call.runsAs) > to);
     // A revert to a version whose state is no longer kept takes over the present state.
-    if (this.#newestVersion - to > EARLIER_VERSIONS_KEPT) for (const call of kept) call.runsAs = to;
+    if (this.#newestVersion - to > EARLIER_VERSIONS_KEPT)
+      for (const call of kept) call.takenOverBy = to;
     else
       this.#hold(kept.length === 0, "a reverted version's changes are undone", [instance, kept[0]]);
   }
