@@ -1,7 +1,7 @@
 import { formatBytes, MiB } from "../../core/base/units.ts";
 import type { JobQueues } from "./job-queues.ts";
 
-/** This ratio of a job's budget is for failed messages, and the rest is for waiting ones. */
+/** This ratio of a job's budget is kept for failed messages. More of them displace waiting ones. */
 const FAILED_RATIO = 0.2;
 /** However low the disk is, the queues may grow by this much. Most messages never reach the disk. */
 const LOW_DISK_BYTES = MiB;
@@ -33,6 +33,7 @@ export class Budget {
 
   /** At 1 or more, no further input may be taken. */
   get fullness(): number {
+    if (this.isFullOfFailed) return Number.POSITIVE_INFINITY;
     return Math.max(this.#waitingBytes / this.#waitingBytesMax, this.#diskFullness);
   }
 
@@ -42,9 +43,14 @@ export class Budget {
   }
 
   get whyFull(): string {
-    return this.#diskFullness > 0
-      ? "the node's disk is nearly full"
-      : `its queue of ${formatBytes(this.#bytes)} is full`;
+    if (this.#diskFullness > 0) return "the node's disk is nearly full";
+    const cause = this.hasTooManyFailed ? " of failed messages" : "";
+    return `its queue of ${formatBytes(this.#bytes)} is full${cause}`;
+  }
+
+  /** Runs wait then too, since each failure takes more space than its message did. */
+  get isFullOfFailed(): boolean {
+    return this.#waitingBytesMax === 0;
   }
 
   get hasTooManyFailed(): boolean {
@@ -84,7 +90,11 @@ export class Budget {
   }
 
   get #waitingBytesMax(): number {
-    return this.#bytes * (1 - FAILED_RATIO);
+    const bytes = this.#bytes;
+    return Math.max(
+      Math.min(bytes * (1 - FAILED_RATIO), bytes - this.#queues.failed.totals.bytes),
+      0,
+    );
   }
 
   get #diskFullness(): number {

@@ -109,14 +109,23 @@ export class Stream {
 
   /** Whether another run may start, given the output that the broker or the disk has yet to take. */
   get hasSpaceForOutput(): boolean {
-    return !this.#budget.isAheadOfDisk && (this.#dropsOldest || !this.#budget.hasTooMuchOutput);
+    const budget = this.#budget;
+    if (budget.isAheadOfDisk) return false;
+    return this.#dropsOldest || !(budget.hasTooMuchOutput || budget.isFullOfFailed);
   }
 
   async whenSpaceForOutput(signal: AbortSignal): Promise<void> {
     if (this.#budget.isAheadOfDisk) void this.queues.commit();
-    while (!this.hasSpaceForOutput) {
-      await sleep(this.#options.clock, CHECK_INTERVAL_MS, signal);
-      await this.#budget.checkDisk();
+    try {
+      while (!this.hasSpaceForOutput) {
+        const { isFullOfFailed, whyFull } = this.#budget;
+        const advice = "Run `dunlin job replay` or `dunlin job discard-failed`";
+        this.#counter.wait("failed", isFullOfFailed ? `${whyFull}. ${advice}` : undefined);
+        await sleep(this.#options.clock, CHECK_INTERVAL_MS, signal);
+        await this.#budget.checkDisk();
+      }
+    } finally {
+      this.#counter.wait("failed", undefined);
     }
   }
 
@@ -145,12 +154,14 @@ export class Stream {
     };
   }
 
-  /** Drops the oldest failed messages past their bound, and waiting ones if the job allows that. */
+  /** Drops the oldest messages past the budget, if the job allows that. */
   #trim(): void {
+    if (!this.#dropsOldest) return;
     const { input, output, failed } = this.queues;
     const budget = this.#budget;
-    while (this.#trigger && budget.hasTooManyFailed) if (!this.#dropOldest(failed)) break;
-    while (this.#dropsOldest && budget.fullness > 1)
+    // Failed messages that are still being read from disk must not cost waiting ones their place.
+    while (budget.hasTooManyFailed) if (!this.#dropOldest(failed)) return;
+    while (budget.fullness > 1)
       if (!this.#dropOldest(budget.hasTooMuchOutput ? output : input)) break;
   }
 

@@ -1,167 +1,221 @@
-// Sends readings through a real Mosquitto to the sensors example's filter, and times its alerts.
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
-
+// Sends readings through a real Mosquitto to a handler, to a module and to Node-RED. Linux only.
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { userInfo } from "node:os";
 import { join } from "node:path";
-import { setTimeout } from "node:timers/promises";
 import { parseArgs } from "node:util";
-import { connectAsync } from "mqtt";
-import { Bench, freePort, fromRoot, percentile, show, timeEach, timeOf } from "./harness.mjs";
+import {
+  Bench,
+  callApi,
+  freePort,
+  fromRoot,
+  inline,
+  percentile,
+  processorSeconds,
+  show,
+  sumOver,
+  timeOf,
+  until,
+} from "./harness.mjs";
+import { startNodeRed } from "./node-red.mjs";
+import { Sensor } from "./sensor.mjs";
 import { startMosquitto } from "./services.mjs";
 
 const { values: flags } = parseArgs({
   options: {
     runtime: { type: "string", default: "node" },
-    messages: { type: "string", default: "10000" },
+    only: { type: "string", multiple: true },
+    "node-red": { type: "string" },
+    seconds: { type: "string", default: "4" },
     rate: { type: "string", default: "1000" },
-    concurrency: { type: "string", default: "1" },
-    append: { type: "boolean", default: false },
+    backlog: { type: "string" },
   },
 });
-const MESSAGES = Number(flags.messages);
-const SINGLE_MESSAGES = 1000;
-const WARM_UP_MESSAGES = 5000;
-/** Well within the trigger's default backlog, so that the filter is never idle and drops nothing. */
-const UNANSWERED_MAX = 100;
-const QUIET_MS_MAX = 3000;
+/** Each contender is tried with each of these many readings unanswered, and its best rate counts. */
+const WINDOWS = [100, 500, 2000, 8000];
+const ROUNDS = 3;
+const [FROM, TO] = ["sensors/#", "alerts/bench"];
+const JSON_READING = (n) => `{"id":${n},"sensor":"boiler","value":21.5}`;
+
+const HANDLER = `export function onMessage(message, state, emit) {
+  const { id, value } = JSON.parse(message.text);
+  state.count = (state.count ?? 0) + 1;
+  state.sum = (state.sum ?? 0) + value;
+  emit({ id, mean: state.sum / state.count });
+}`;
+const FUNCTION_NODE = `const { id, value } = JSON.parse(msg.payload);
+context.count = (context.count ?? 0) + 1;
+context.sum = (context.sum ?? 0) + value;
+return { payload: JSON.stringify({ id, mean: context.sum / context.count }) };`;
+const FILTER = { Source: inline(readFileSync(fromRoot("wasm-examples/sensors/filter.wasm"))) };
 
 const bench = new Bench(flags.runtime);
-const readings = join(bench.directory, "readings");
+const port = await freePort();
+/** The generator has a Unix socket, which costs Mosquitto less than TCP does. */
+const socketPath = join(bench.directory, "mqtt");
 
-async function startSiteBroker() {
-  const [path, port] = [join(bench.directory, "mosquitto.conf"), await freePort()];
-  const settings = ["allow_anonymous true", "set_tcp_nodelay true", "log_dest none"];
-  writeFileSync(path, [`listener ${port} 127.0.0.1`, ...settings, ""].join("\n"));
-  await startMosquitto(bench, path, port);
-  const url = `mqtt://127.0.0.1:${port}`;
-  return { url, client: await connectAsync(url, { reconnectPeriod: 0 }) };
+async function startBroker() {
+  const path = join(bench.directory, "mosquitto.conf");
+  const settings = [
+    `listener ${port} 127.0.0.1`,
+    `listener 0 ${socketPath}`,
+    `user ${userInfo().username}`,
+    "allow_anonymous true",
+    "set_tcp_nodelay true",
+    "max_inflight_messages 0",
+    "max_queued_messages 1000000",
+    "log_dest none",
+  ];
+  writeFileSync(path, `${settings.join("\n")}\n`);
+  return (await startMosquitto(bench, path, port)).pid;
 }
 
-async function submitFilter(apiUrl) {
-  const URL = `data:;base64,${readFileSync(fromRoot("wasm-examples/sensors/filter.wasm"), "base64")}`;
-  const EntryModule = { Source: { Type: "inline", Params: { URL } } };
-  const Params = { SourcePath: readings, ReadWrite: true, CreateAs: "dir" };
-  const task = {
-    Name: "filter",
-    Engine: { Type: "wasm", Params: { EntryModule, Parameters: flags.append ? ["/in"] : [] } },
-    Env: { THRESHOLD: "0" },
-    InputSources: flags.append ? [{ Source: { Type: "local", Params }, Target: "/in" }] : [],
-    Publisher: { Type: "mqtt", Params: { Topic: "alerts/{topic}" } },
-  };
-  const Trigger = { MQTT: { Topic: "sensors/#" }, Concurrency: Number(flags.concurrency) };
-  const body = JSON.stringify({ Type: "daemon", Trigger, Tasks: [task] });
-  const reply = await fetch(`${apiUrl}/api/v1/orchestrator/jobs`, { method: "POST", body });
-  if (!reply.ok) throw new Error(await reply.text());
-}
-
-/** What the agent, and its runners past and present, have had of the processor. Linux only. */
-function processorMsOf(agentPid) {
-  const MS_PER_TICK = 10;
-  const used = { agent: 0, runners: 0 };
-  for (const pid of readdirSync("/proc").map(Number).filter(Boolean)) {
-    let fields;
-    try {
-      fields = readFileSync(`/proc/${pid}/stat`, "latin1").split(") ").at(-1).split(" ");
-    } catch {
-      continue;
-    }
-    const msAt = (index) => MS_PER_TICK * (Number(fields[index]) + Number(fields[index + 1]));
-    const [parentPid, ownMs, endedChildrenMs] = [Number(fields[1]), msAt(11), msAt(13)];
-    if (parentPid === agentPid) used.runners += ownMs;
-    if (pid !== agentPid) continue;
-    used.agent = ownMs;
-    used.runners += endedChildrenMs;
-  }
-  return used;
-}
-
-/** Each reading is a new number above the threshold, by which its alert is known. */
-class Sensor {
-  #client;
-  #waiting = new Map();
-  #count = 0;
-
-  constructor(client) {
-    this.#client = client;
-    client.on("message", (_, alert) => this.#waiting.get(JSON.parse(alert).value)?.());
-  }
-
-  /** Answers with the time until the alert, which is infinite if none comes. */
-  send(timeoutMs = QUIET_MS_MAX) {
-    const value = ++this.#count;
-    return new Promise((resolve) => {
-      const end = (ms) => {
-        clearTimeout(timer);
-        this.#waiting.delete(value);
-        resolve(ms);
-      };
-      const timer = globalThis.setTimeout(end, timeoutMs, Number.POSITIVE_INFINITY);
-      const startMs = performance.now();
-      this.#waiting.set(value, () => end(performance.now() - startMs));
-      this.#client.publish("sensors/bench", String(value), { qos: 1 });
-    });
-  }
-
-  async sendSurely() {
-    if (!Number.isFinite(await this.send())) throw new Error("An alert is lost");
-  }
-
-  async flood(count) {
-    let left = count;
-    const lane = async () => {
-      while (left-- > 0) await this.sendSurely();
-    };
-    await Promise.all(Array.from({ length: UNANSWERED_MAX }, lane));
-  }
-
-  /** Keeps to the clock, however far the alerts fall behind. */
-  async pace(count, perSecond) {
-    const [sent, startMs] = [[], performance.now()];
-    while (sent.length < count) {
-      if (performance.now() - startMs < (1000 * sent.length) / perSecond) await setTimeout(1);
-      else sent.push(this.send());
-    }
-    return Promise.all(sent);
-  }
-}
-
-let broker;
-try {
-  broker = await startSiteBroker();
-  broker.client.stream.setNoDelay(true);
-  await broker.client.subscribeAsync("alerts/#", { qos: 1 });
+async function startAgent() {
+  rmSync(join(bench.directory, "data"), { recursive: true, force: true });
   const { apiUrl, agentPid } = await bench.startFleet([
-    ...["--site-broker", broker.url, "--allow-path", `${readings}:rw`],
-    ...["--allow-topic", "sensors/#", "--allow-topic", "alerts/#:rw"],
+    ...["--site-broker", `mqtt://127.0.0.1:${port}`, "--queue-size", "10GiB"],
+    ...["--allow-topic", FROM, "--allow-topic", "alerts/#:rw"],
   ]);
-  bench.showMachine();
-  await submitFilter(apiUrl);
-  const sensor = new Sensor(broker.client);
-  for (let tries = 1; !Number.isFinite(await sensor.send(200)); tries++)
-    if (tries === 150) throw new Error("The filter never answered");
-  await sensor.flood(WARM_UP_MESSAGES);
+  const submit = (Engine) =>
+    callApi(apiUrl, "POST", "jobs", {
+      Name: "bench",
+      Type: "daemon",
+      Trigger: { MQTT: { Topic: FROM } },
+      Tasks: [
+        {
+          Name: "main",
+          Engine,
+          Env: { THRESHOLD: "0" },
+          Publisher: { Type: "mqtt", Params: { Topic: TO } },
+        },
+      ],
+    });
+  return { apiUrl, pid: agentPid, submit };
+}
 
-  show(
-    `${SINGLE_MESSAGES} one at a time`,
-    await timeEach(SINGLE_MESSAGES, () => sensor.sendSurely()),
+async function startJob(Engine) {
+  const agent = await startAgent();
+  await agent.submit(Engine);
+  return agent;
+}
+
+const script = (Code) => ({ Type: "javascript", Params: { Code } });
+const CONTENDERS = {
+  handler: { payloadOf: JSON_READING, start: () => startJob(script(HANDLER)) },
+  module: {
+    payloadOf: String,
+    start: () => startJob({ Type: "wasm", Params: { EntryModule: FILTER } }),
+  },
+  "node-red": flags["node-red"] && {
+    payloadOf: JSON_READING,
+    start: () =>
+      startNodeRed(bench, flags["node-red"], { port, from: FROM, to: TO, body: FUNCTION_NODE }),
+  },
+};
+
+const fieldOf = (file, name) => (pid) =>
+  Number(
+    new RegExp(`^${name}:\\s+(\\d+)`, "m").exec(readFileSync(`/proc/${pid}/${file}`, "utf8"))[1],
   );
-  const before = process.platform === "linux" && processorMsOf(agentPid);
-  const floodMs = await timeOf(() => sensor.flood(MESSAGES));
-  show(
-    `${MESSAGES} as fast as they are answered`,
-    `${Math.round((1000 * MESSAGES) / floodMs)} a second`,
+const pssMiB = (pid) => Math.round(sumOver(pid, fieldOf("smaps_rollup", "Pss")) / 1024);
+const count = (number) => Math.round(number).toLocaleString("en");
+const openSensor = (payloadOf, answers = TO) =>
+  Sensor.open(socketPath, { topic: "sensors/bench", answers, payloadOf });
+
+/** Floods for about `--seconds`, and returns the rate and what each message has cost. */
+async function measureFlood(sensor, pids, window, expectedRate) {
+  const messages = Math.ceil(expectedRate * Number(flags.seconds));
+  const usage = () => ({
+    own: processorSeconds(pids.contender),
+    all: sumOver(pids.contender, processorSeconds),
+    broker: processorSeconds(pids.broker),
+    generator: processorSeconds(process.pid),
+    written: sumOver(pids.contender, fieldOf("io", "write_bytes")),
+  });
+  const before = usage();
+  let pss = 0;
+  const sampling = setInterval(() => {
+    pss = Math.max(pss, pssMiB(pids.contender));
+  }, 1000);
+  const ms = await timeOf(() => sensor.flood(messages, window)).finally(() =>
+    clearInterval(sampling),
   );
-  if (before) {
-    const after = processorMsOf(agentPid);
-    const each = (part) => `${part} ${((after[part] - before[part]) / MESSAGES).toFixed(2)} ms`;
-    show("Processor time for each of those", `${each("agent")}, ${each("runners")}`);
+  const each = Object.entries(usage()).map(([name, used]) => [
+    name,
+    (used - before[name]) / messages,
+  ]);
+  return { window, rate: (1000 * messages) / ms, pss, ...Object.fromEntries(each) };
+}
+
+async function measure(name, { payloadOf, start }) {
+  const pids = { broker: await startBroker(), contender: (await start()).pid };
+  const sensor = await openSensor(payloadOf);
+  await sensor.whenAnswered();
+  const floods = [];
+  for (const window of WINDOWS) {
+    const trialMs = await timeOf(() => sensor.flood(20_000, window));
+    floods.push(await measureFlood(sensor, pids, window, 20_000_000 / trialMs));
   }
-  const times = await sensor.pace(MESSAGES, Number(flags.rate));
-  const lost = times.filter((ms) => !Number.isFinite(ms)).length;
-  const [median, p99] = [0.5, 0.99]
-    .map((share) => percentile(times, share))
-    .map((ms) => (Number.isFinite(ms) ? `${ms.toFixed(2)} ms` : "lost"));
-  show(`${MESSAGES} at ${flags.rate} a second`, `median ${median}, p99 ${p99}; ${lost} lost`);
+  const byRate = (a, b) => a.rate - b.rate;
+  const { window, rate } = floods.toSorted(byRate).at(-1);
+  const rounds = [];
+  while (rounds.length < ROUNDS) rounds.push(await measureFlood(sensor, pids, window, rate));
+  const best = rounds.sort(byRate)[ROUNDS >> 1];
+  const delays = await sensor.pace(10 * Number(flags.rate), Number(flags.rate));
+  const us = (seconds) => `${(1e6 * seconds).toFixed(1)} µs`;
+  const ms = (share) => `${percentile(delays, share).toFixed(2)} ms`;
+  console.log(`\n${name}`);
+  show(
+    "A second, by readings unanswered",
+    floods.map((each) => `${each.window}: ${count(each.rate)}`).join("; "),
+  );
+  show(
+    `A second, ${ROUNDS} rounds at ${window}`,
+    rounds.map((each) => count(each.rate)).join("; "),
+  );
+  show(
+    "Processor time for each",
+    `${us(best.all)}, of which ${us(best.all - best.own)} in runners`,
+  );
+  show("Beside it", `Mosquitto ${us(best.broker)}, load generator ${us(best.generator)}`);
+  show("Bytes written for each", best.written.toFixed(0));
+  show("Most PSS at that rate", `${Math.max(...rounds.map(({ pss }) => pss))} MiB`);
+  show(`Delay at ${flags.rate} a second`, `median ${ms(0.5)}, p99 ${ms(0.99)}`);
+  show("Out of order or repeated", String(sensor.misplaced));
+  sensor.close();
+}
+
+/** The generator takes its own readings as answers, which gives the most that the rest could do. */
+async function measureBrokerAlone() {
+  await startBroker();
+  const sensor = await openSensor(JSON_READING, FROM);
+  const ms = await timeOf(() => sensor.flood(500_000, 2000));
+  show("Generator and Mosquitto alone, one pass", `${count(500_000_000 / ms)} a second`);
+  sensor.close();
+}
+
+/** A first version that never returns lets the readings pile up, and the handler then takes over. */
+async function measureBacklog(messages) {
+  await startBroker();
+  const { apiUrl, pid, submit } = await startAgent();
+  await submit(script("export const onMessage = () => new Promise((r) => setTimeout(r, 20_000));"));
+  const waiting = async () =>
+    (await callApi(apiUrl, "GET", "jobs/bench/trigger")).Items[0].Queue.Waiting;
+  await until("the trigger", async () => (await waiting()) === 0);
+  const sensor = await openSensor(JSON_READING);
+  sensor.close();
+}
+
+try {
+  bench.showMachine();
+  if (flags.backlog) await measureBacklog(Number(flags.backlog));
+  else {
+    if (!flags.only) await measureBrokerAlone();
+    for (const [name, contender] of Object.entries(CONTENDERS)) {
+      await bench.stopAll();
+      if (contender && (flags.only?.includes(name) ?? true)) await measure(name, contender);
+    }
+  }
 } finally {
-  broker?.client.end(true);
   await bench.close();
 }
+process.exit();

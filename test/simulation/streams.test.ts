@@ -115,8 +115,30 @@ test("a disk that runs low stops the input before it is full", async () => {
   expect(tally()).toMatchObject({ dropped: 0, queue: { waiting: 100 } });
 });
 
-test("failed messages are kept within a fifth of the budget, and the rest are counted", async () => {
-  const Trigger = { QueueSize: "64KiB" };
+test("failed messages that fill the budget stop the input, and none is dropped", async () => {
+  const Trigger = { QueueSize: "16KiB" };
+  const { fleet, node, id, site, publish, submit, tally } = await relayFleet(1, {
+    exitCode: 1,
+    Trigger,
+  });
+  await publish(500, 10);
+  await fleet.time.advance(MINUTE);
+  const { failed, dropped, queue, waitsBecause } = tally();
+  expect([dropped, queue.failed]).toEqual([0, failed]);
+  expect(failed).toBeLessThan(500);
+  expect(queue.bytes).toBeLessThan(1.25 * 16 * 1024);
+  expect(waitsBecause).toMatch(/^its queue of 16 ?KiB is full of failed messages/);
+  await submit({ exitCode: 0 });
+  await fleet.time.advance(MINUTE);
+  const replay = { type: "failed-query", jobId: id, action: "replay" };
+  void fleet.orchestrator.nodeQueries.request(node.id, replay);
+  await fleet.time.advance(5 * MINUTE);
+  expect(site.received.toSorted((a, b) => a - b)).toEqual(upTo(500));
+  expect(tally().waitsBecause).toBeUndefined();
+});
+
+test("with drop-oldest, failed messages keep to a fifth of the budget, and the rest are counted", async () => {
+  const Trigger = { QueueSize: "64KiB", Overflow: "drop-oldest" };
   const { fleet, publish, tally } = await relayFleet(1, { exitCode: 1, Trigger });
   await publish(500, 10);
   await fleet.time.advance(MINUTE);
