@@ -92,6 +92,8 @@ export interface EngineRun {
 export interface Series {
   /** Each run's variables are added to the first run's. */
   following: { env: Record<string, string>; stdin: Uint8Array }[];
+  /** Nobody reads a run's stdout before the run has succeeded, so the engine may hold it back. */
+  isStdoutCaptured?: boolean;
   /** Called with the end of each run that another follows. `Engine.run` gives the end of the last. */
   onNext(end: Exit | RunError): void;
 }

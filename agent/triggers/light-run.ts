@@ -110,6 +110,7 @@ export class LightRunner {
           executionId: `${parentRun.executionId}-${number}`,
           series: series && {
             following: series.following,
+            isStdoutCaptured: isPublished,
             onNext(end) {
               const ending = next(end);
               if (ending) series.onNext(printed.end(ending.failure));

@@ -22,8 +22,7 @@ const FALLBACK_NOTICE =
 
 export function agent(flags: DeviceFlags): Promise<void> {
   return runAgentDaemon(flags, async (daemon) => {
-    // Saving memory doubles the cost of a message, and a site's broker may send a thousand a second.
-    if (flags.siteBroker === undefined) await favourMemoryOverSpeed();
+    await favourMemoryOverSpeed({ mayBeBusy: flags.siteBroker !== undefined });
     const directory = agentDirectoryOf(flags);
     const trials = await Trials.open({ ...daemon, directory, slot: process.env.DUNLIN_SLOT });
     let device: Device | undefined;

@@ -73,14 +73,15 @@ export function commandToEvaluate({ name, executable }: Runtime, script: string)
 }
 
 /**
- * Tunes V8 for a process that mostly waits. By default, V8 grows its heap by 60 MiB in a burst and
- * keeps that, and its optimising compiler takes another 14 MiB.
+ * By default, V8 grows its heap by 60 MiB in a burst and keeps that, and its optimising compiler
+ * takes another 14 MiB. A process that may handle thousands of messages a second keeps the compiler,
+ * since each message would cost twice as much without it.
  */
-export async function favourMemoryOverSpeed(): Promise<void> {
+export async function favourMemoryOverSpeed({ mayBeBusy }: { mayBeBusy: boolean }): Promise<void> {
   if (currentRuntime.name !== "node") return;
   const { setFlagsFromString } = await import("node:v8");
-  for (const flag of ["--optimize-for-size", "--semi-space-growth-factor=1", "--no-opt"])
-    setFlagsFromString(flag);
+  const more = mayBeBusy ? ["--heap-growing-percent=50"] : ["--optimize-for-size", "--no-opt"];
+  for (const flag of ["--semi-space-growth-factor=1", ...more]) setFlagsFromString(flag);
 }
 
 /** Reads a stdin that is a pipe. On Deno, `process.stdin` would keep the process alive after `destroy`. */

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 import { parseArgs } from "node:util";
-import { Bench, callApi, residentMiB, show, until } from "./harness.mjs";
+import { Bench, callApi, peaksDuring, residentMiB, show, until } from "./harness.mjs";
 
 const { values: flags } = parseArgs({
   options: {
@@ -42,15 +42,9 @@ try {
 
   /** Waits, and returns the most memory that the agent had in each quarter of that time. */
   async function memoryUntil(what, isDone) {
-    const samples = [];
-    const check = async () => samples.push(residentMiB(agentPid, "RssAnon")) && isDone();
-    await until(what, check, { everyMs: 100, timeoutMs: 3_600_000 });
-    const quarter = (n) =>
-      samples.slice(
-        Math.floor((n * samples.length) / 4),
-        Math.ceil(((n + 1) * samples.length) / 4),
-      );
-    return `${[0, 1, 2, 3].map((n) => Math.max(...quarter(n))).join(", ")} MiB`;
+    const waiting = () => until(what, async () => isDone(), { timeoutMs: 3_600_000 });
+    const { quarters } = await peaksDuring(() => residentMiB(agentPid, "RssAnon"), waiting);
+    return `${quarters.join(", ")} MiB`;
   }
   const isQueued = async () =>
     (await callApi(apiUrl, "GET", "jobs/backlog/trigger")).Items[0]?.Queue?.Unsent === MESSAGES;

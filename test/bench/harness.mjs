@@ -110,6 +110,16 @@ export async function timeOf(work) {
   return performance.now() - startMs;
 }
 
+/** Returns how long the work took, and the highest sample in each quarter of that time. */
+export async function peaksDuring(sample, work) {
+  const samples = [sample()];
+  const sampling = setInterval(() => samples.push(sample()), 500);
+  const ms = await timeOf(work).finally(() => clearInterval(sampling));
+  const startOf = (quarter) => (quarter * samples.length) / 4;
+  const peakOf = (n) => Math.max(...samples.slice(startOf(n), Math.ceil(startOf(n + 1))));
+  return { ms, quarters: [0, 1, 2, 3].map(peakOf) };
+}
+
 export function percentile(times, share) {
   return times.toSorted((a, b) => a - b)[Math.ceil(share * times.length) - 1];
 }

@@ -9,6 +9,7 @@ import {
   freePort,
   fromRoot,
   inline,
+  peaksDuring,
   percentile,
   processorSeconds,
   show,
@@ -75,7 +76,7 @@ async function startAgent() {
     ...["--site-broker", `mqtt://127.0.0.1:${port}`, "--queue-size", "10GiB"],
     ...["--allow-topic", FROM, "--allow-topic", "alerts/#:rw"],
   ]);
-  const submit = (Engine) =>
+  const submit = (Engine, more) =>
     callApi(apiUrl, "POST", "jobs", {
       Name: "bench",
       Type: "daemon",
@@ -84,6 +85,7 @@ async function startAgent() {
         {
           Name: "main",
           Engine,
+          ...more,
           Env: { THRESHOLD: "0" },
           Publisher: { Type: "mqtt", Params: { Topic: TO } },
         },
@@ -132,18 +134,20 @@ async function measureFlood(sensor, pids, window, expectedRate) {
     written: sumOver(pids.contender, fieldOf("io", "write_bytes")),
   });
   const before = usage();
-  let pss = 0;
-  const sampling = setInterval(() => {
-    pss = Math.max(pss, pssMiB(pids.contender));
-  }, 1000);
-  const ms = await timeOf(() => sensor.flood(messages, window)).finally(() =>
-    clearInterval(sampling),
+  const { ms, quarters } = await peaksDuring(
+    () => pssMiB(pids.contender),
+    () => sensor.flood(messages, window),
   );
   const each = Object.entries(usage()).map(([name, used]) => [
     name,
     (used - before[name]) / messages,
   ]);
-  return { window, rate: (1000 * messages) / ms, pss, ...Object.fromEntries(each) };
+  return {
+    window,
+    rate: (1000 * messages) / ms,
+    pss: Math.max(...quarters),
+    ...Object.fromEntries(each),
+  };
 }
 
 async function measure(name, { payloadOf, start }) {
@@ -197,11 +201,34 @@ async function measureBrokerAlone() {
 async function measureBacklog(messages) {
   await startBroker();
   const { apiUrl, pid, submit } = await startAgent();
-  await submit(script("export const onMessage = () => new Promise((r) => setTimeout(r, 20_000));"));
-  const waiting = async () =>
-    (await callApi(apiUrl, "GET", "jobs/bench/trigger")).Items[0].Queue.Waiting;
-  await until("the trigger", async () => (await waiting()) === 0);
+  const stuck = "export const onMessage = () => new Promise((end) => setTimeout(end, 8e7));";
+  await submit(script(stuck), { Timeouts: { ExecutionTimeout: 86_400 } });
+  const whenWaiting = (least) =>
+    until("the queue", async () => {
+      const [{ Queue, WaitsBecause }] = (await callApi(apiUrl, "GET", "jobs/bench/trigger")).Items;
+      return !WaitsBecause && Queue.Waiting >= least;
+    });
+  await whenWaiting(0);
   const sensor = await openSensor(JSON_READING);
+  const fill = async () => {
+    while (sensor.sent < messages) {
+      await sensor.fill(Math.min(100_000, messages - sensor.sent), 2000);
+      // Mosquitto drops what exceeds its queue.
+      await whenWaiting(sensor.sent - 800_000);
+    }
+    await whenWaiting(messages);
+  };
+  const report = async (what, work) => {
+    const { ms, quarters } = await peaksDuring(() => pssMiB(pid), work);
+    show(
+      what,
+      `${count((1000 * messages) / ms)} a second; PSS by quarter ${quarters.join(", ")} MiB`,
+    );
+  };
+  await report(`Storing ${count(messages)}`, fill);
+  await submit(script(HANDLER));
+  await report("Draining them through the handler", () => sensor.flood(0, 0));
+  show("Out of order or repeated", String(sensor.misplaced));
   sensor.close();
 }
 

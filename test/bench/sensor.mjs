@@ -6,7 +6,7 @@ import { generate } from "mqtt-packet";
 
 const PUBLISH = 3;
 const SUBACK = 9;
-const QUIET_MS_MAX = 5000;
+const QUIET_MS_MAX = 20_000;
 /** Every reading has the same length, so one packet serves as the pattern of all. */
 const DIGITS = 9;
 const FIRST = 10 ** (DIGITS - 1);

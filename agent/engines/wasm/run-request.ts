@@ -48,6 +48,7 @@ export function requestFor(run: EngineRun, ports: OpenPort[]): RunRequest {
     isHandler: run.exchange && true,
     wallMs: run.wallMs?.(),
     following: run.series?.following.map(({ env, stdin }) => ({ env, stdinBytes: stdin.length })),
+    isStdoutCaptured: run.series?.isStdoutCaptured,
     hasPorts: ports.length > 0,
     mounts: allMounts,
     hasTmp: !allMounts.some(({ guestPath }) => takenPaths.includes(guestPath)),

@@ -184,6 +184,7 @@ export interface RunRequest {
   wallMs?: number;
   /** Further runs, each with a fresh instance. Their standard inputs follow the first run's. */
   following?: { env: Record<string, string>; stdinBytes: number }[];
+  isStdoutCaptured?: boolean;
   hasPorts: boolean;
   memoryBytesMax: number;
   diskBytesMax: number;

@@ -1,5 +1,6 @@
 /** The runner process: takes one request at a time, and gives each a fresh instance. */
 import { extname } from "node:path";
+import { STDOUT } from "../../../../core/base/frames.ts";
 import { enableFeatures, ownSupport } from "../binary/runtime-features.ts";
 import {
   encodeMessage,
@@ -10,7 +11,7 @@ import {
   type RunnerInfo,
   type RunRequest,
 } from "../runner-protocol.ts";
-import { isInSync, receive, send } from "../to-host/stdio.ts";
+import { isInSync, receive, send, sendLater } from "../to-host/stdio.ts";
 import { execute } from "./execute.ts";
 import { collectIfGrown, isSampleDue, isSmallEnoughToKeep } from "./garbage.ts";
 import { measureLargestMemory } from "./memories.ts";
@@ -43,7 +44,7 @@ for (;;) {
   const runs = runsIn(receive<RunRequest>());
   const endMs = performance.now() + SERIES_MS_MAX;
   for (const [index, run] of runs.entries()) {
-    const result = await execute(run, cache, send);
+    const result = await execute(run, cache, run.head.isStdoutCaptured ? holdStdout : send);
     result.reusable &&= isInSync();
     const shouldSample = isSampleDue();
     if (shouldSample) result.reusable &&= isSmallEnoughToKeep(cache.sourceBytes);
@@ -57,6 +58,10 @@ for (;;) {
     }
     if (!result.hasNext) break;
   }
+}
+
+function holdStdout(stream: number, bytes: Uint8Array): void {
+  (stream === STDOUT ? sendLater : send)(stream, bytes);
 }
 
 function runsIn({ head, bytes = new Uint8Array() }: Message<RunRequest>): Message<RunRequest>[] {

@@ -1,6 +1,7 @@
 import { readSync, writeSync } from "node:fs";
 import { codeOf } from "../../../../core/base/errors.ts";
 import { encodeFrame, FRAME_HEADER_BYTES } from "../../../../core/base/frames.ts";
+import { KiB } from "../../../../core/base/units.ts";
 import { isStackOverflow } from "../../../../core/platform/runtime.ts";
 import {
   CALL,
@@ -21,12 +22,27 @@ import { sleepSync } from "../wasip1/poll.ts";
 const STDIN_FD = 0;
 const STDOUT_FD = 1;
 
+const HELD_BYTES_MAX = 4 * KiB;
+
 let pendingCalls = 0;
+let held: Uint8Array | undefined;
 
 /** Blocks while the agent is behind, which slows a guest that writes too fast. */
 export function send(type: number, bytes: Uint8Array): void {
+  const frames = afterHeld(type, bytes);
+  transfer(frames.length, (done) => writeSync(STDOUT_FD, frames, done));
+  held = undefined;
+}
+
+/** Sends a small frame together with the next one, since each write wakes the agent. */
+export function sendLater(type: number, bytes: Uint8Array): void {
+  if ((held?.length ?? 0) + bytes.length > HELD_BYTES_MAX) send(type, bytes);
+  else held = afterHeld(type, bytes);
+}
+
+function afterHeld(type: number, bytes: Uint8Array): Uint8Array {
   const frame = encodeFrame({ type, bytes });
-  transfer(frame.length, (done) => writeSync(STDOUT_FD, frame, done));
+  return held ? Buffer.concat([held, frame]) : frame;
 }
 
 export function receive<Head>(): Message<Head> {

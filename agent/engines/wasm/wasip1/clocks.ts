@@ -11,9 +11,19 @@ function cpuNs(): bigint {
   return BigInt(Math.round(user + system)) * 1000n;
 }
 
+/** Reading the processor time costs a tenth of a short run, so runs within this time share a reading. */
+const CPU_READING_MS = 1;
+let cpuReading = { atMs: Number.NEGATIVE_INFINITY, ns: 0n };
+
+function recentCpuNs(): bigint {
+  const atMs = performance.now();
+  if (atMs - cpuReading.atMs >= CPU_READING_MS) cpuReading = { atMs, ns: cpuNs() };
+  return cpuReading.ns;
+}
+
 /** A guest's clocks. CPU time counts from the guest's start, because runners are reused. */
 export class Clocks {
-  readonly #cpuAtStartNs = cpuNs();
+  readonly #cpuAtStartNs = recentCpuNs();
   /** The time of day, if the agent sets it. */
   wallMs: number | undefined;
 

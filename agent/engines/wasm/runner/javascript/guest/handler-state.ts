@@ -8,8 +8,9 @@ type Saved = string | Branch;
 /** A key's new JSON, which is absent if the key is deleted. A branch stands for changes within it. */
 type Staged = [parent: Branch, key: string, json: Saved | undefined];
 
+const OBJECT_LEAF_LENGTH_MAX = 256;
 /** A value with longer JSON becomes a branch. An array must be longer, since `shift` writes every key. */
-const LEAF_LENGTH_MAX: Record<string, number> = { "{": 256, "[": 2048 };
+const LEAF_LENGTH_MAX: Record<string, number> = { "{": OBJECT_LEAF_LENGTH_MAX, "[": 2048 };
 const DEPTH_MAX = 64;
 const ROOT = "state";
 
@@ -178,6 +179,7 @@ export class HandlerState {
 
   /** @throws if the state is not JSON data, or is too large. It is then as it was before the call. */
   keep(): void {
+    if (this.#keepIfSmall()) return;
     const staged: Staged[] = [];
     try {
       const growth = this.#holder.stage(staged, "", 0);
@@ -214,6 +216,19 @@ export class HandlerState {
     }
     this.#changesLength = 0;
     return { kind: "whole", json: `[[[],${reported(root)}]]` };
+  }
+
+  /** Most states are a few numbers, and staging their changes would cost more than the call. */
+  #keepIfSmall(): boolean {
+    const { live, saved, unreported } = this.#holder;
+    const before = saved.get(ROOT);
+    if (typeof before !== "string" || flawIn(live[ROOT], 0)) return false;
+    const json = JSON.stringify(live[ROOT]);
+    if (json.length > OBJECT_LEAF_LENGTH_MAX) return false;
+    if (json !== before) unreported?.add(ROOT);
+    saved.set(ROOT, json);
+    this.#length = json.length;
+    return true;
   }
 }
 
