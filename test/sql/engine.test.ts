@@ -92,6 +92,22 @@ describe("a query", () => {
     expect(direct.message).toBe(`No file matches ${outside}`);
   });
 
+  test("has temporary files even if /tmp is one of its inputs", async () => {
+    const mounts = [{ hostPath: directoryWith(files), guestPath: "/tmp", writable: false }];
+    const sorting = `${counting(5e4)} SELECT count(*) FROM (SELECT 1 FROM n, t GROUP BY printf('%100d', i))`;
+    const answer = await query(sorting, {}, { ...SMALL, mounts, Tables: { t: "/tmp/*.csv" } });
+    expect(answer).toMatchObject({ rows: [[5e4]] });
+  });
+
+  test("groups rightly when the rows outgrow the hash table", async () => {
+    const rows = Array.from({ length: 60_000 }, (_, at) => `${at % 3},${at},${"x".repeat(100)}\n`);
+    const zipped = { "a.csv.gz": gzipSync(`few,many,note\n${rows.join("")}`) };
+    const few = await query("SELECT few, count(note) FROM t GROUP BY few", zipped, SMALL);
+    expect(few).toMatchObject({ rows: [0, 1, 2].map((key) => [key, 20_000]) });
+    const many = await query("SELECT count(*) FROM (SELECT 1 FROM t GROUP BY many)", zipped);
+    expect(many).toMatchObject({ rows: [[60_000]] });
+  });
+
   test("fails past MaxRows, and not at it", async () => {
     expect((await query("SELECT x FROM t", files, { MaxRows: 3 })).rows).toHaveLength(3);
     expect(await query("SELECT x FROM t", files, { MaxRows: 2 })).toMatchObject({

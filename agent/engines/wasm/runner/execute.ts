@@ -7,7 +7,7 @@ import type { EngineRun, Exit } from "../../engine.ts";
 import { TABLE_ENTRIES_MAX } from "../binary/confine.ts";
 import { GROW_RESULT_EXPORTS } from "../binary/watch-growth.ts";
 import type { Message, RunRequest, RunResult } from "../runner-protocol.ts";
-import { callHost } from "../to-host/stdio.ts";
+import { createTmp } from "../to-host/stdio.ts";
 import { GuestExit } from "../wasip1/abi.ts";
 import { Wasi } from "../wasip1/wasi.ts";
 import { Linker } from "./linker.ts";
@@ -62,10 +62,6 @@ export async function execute(
     isTasksFault(ending)
   );
   return { ...outcomeOf(ending, refusedGrowth([...instances], request)), reusable: !mayHaveLeaked };
-}
-
-function createTmp(): string {
-  return callHost({ op: "createTmp" }).head.path ?? "";
 }
 
 async function runEntry(session: Session): Promise<void> {

@@ -88,3 +88,8 @@ function transfer(length: number, step: (done: number) => number): void {
     }
   }
 }
+
+/** Returns the host's path of a new directory, which the agent removes after the run. */
+export function createTmp(): string {
+  return callHost({ op: "createTmp" }).head.path ?? "";
+}

@@ -1,14 +1,14 @@
 import { unlinkSync } from "node:fs";
+import { join } from "node:path";
 import picomatch from "picomatch";
 import { codeOf } from "../../../../../core/base/errors.ts";
 import { RunError } from "../../../../../core/base/failure.ts";
 import { globBaseOf } from "../../../../../core/model/task/engines/sql.ts";
-import { TMP_PATH } from "../../runner-protocol.ts";
+import { createTmp } from "../../to-host/stdio.ts";
 import { errnoOf } from "../../wasip1/abi.ts";
 import type { Guest } from "../../wasip1/call.ts";
 import type { Place } from "../../wasip1/file-system.ts";
 import { lookUp } from "../../wasip1/host-files.ts";
-import { writablePath } from "../../wasip1/open.ts";
 import { OpenFile } from "../../wasip1/open-file.ts";
 import { invalidQuery } from "./errors.ts";
 
@@ -34,7 +34,7 @@ export class Files {
   /** For each open resource, whether it outlasts a restart. */
   readonly #open = new Map<Closable, boolean>();
   #isLasting = false;
-  #scratchCount = 0;
+  #scratchDirectory: string | undefined;
 
   constructor(guest: Guest) {
     this.#guest = guest;
@@ -99,21 +99,15 @@ export class Files {
 
   /** Creates a file without a name, which counts against the task's disk limit. */
   createScratch(): OpenFile {
-    const { files, quota } = this.#guest;
-    const path = `.${TMP_PATH}/.dunlin-sql-${process.pid}-${++this.#scratchCount}`;
-    return files.at(files.root, path, false, (place) => {
-      if (!place.volume?.writable)
-        throw invalidQuery(
-          `The query needs temporary files, and ${TMP_PATH} is one of its inputs`,
-          `Put the files in a directory below ${TMP_PATH}, or raise Resources.Memory.`,
-        );
-      const hostPath = writablePath(place);
-      const file = this.keep(new OpenFile(hostPath, SCRATCH, quota));
-      const stats = lookUp(hostPath);
-      unlinkSync(hostPath);
-      if (stats) quota.unlinked(stats);
-      return file;
-    });
+    const { quota } = this.#guest;
+    // The guest's own /tmp would not do, since it may be one of the inputs.
+    this.#scratchDirectory ??= createTmp();
+    const hostPath = join(this.#scratchDirectory, "scratch");
+    const file = this.keep(new OpenFile(hostPath, SCRATCH, quota));
+    const stats = lookUp(hostPath);
+    unlinkSync(hostPath);
+    if (stats) quota.unlinked(stats);
+    return file;
   }
 
   /** Has `closeAll` close something, since a query that fails unwinds without closing its scans. */

@@ -11,6 +11,8 @@ export const BLOB = 4;
 export const BIG_INTEGER = 5;
 
 const NO_BYTES: Buffer = Buffer.alloc(0);
+/** Up to this length, a loop copies faster than a call into the runtime. */
+const SHORT_BYTES_MAX = 48;
 
 /** One value. Scans reuse their cells and point into their own buffers, so a row allocates nothing. */
 export class Cell {
@@ -44,6 +46,12 @@ export class Cell {
       this.type = BIG_INTEGER;
       this.big = value;
     }
+  }
+
+  copyTo(target: Buffer, at: number): void {
+    const { bytes, start, end } = this;
+    if (end - start > SHORT_BYTES_MAX) bytes.copy(target, at, start, end);
+    else for (let from = start, to = at; from < end; ) target[to++] = bytes[from++] as number;
   }
 
   text(): string {
@@ -125,6 +133,8 @@ export interface Table {
    * sampled ones. Returns false if there was nothing to do.
    */
   survey?(): boolean;
+  /** Adds a column if the files are empty, and so can't tell. Returns true if it did. */
+  allowColumn?(name: string): boolean;
 }
 
 export const FILE_COLUMN = "_file";

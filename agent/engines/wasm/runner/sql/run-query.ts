@@ -15,6 +15,8 @@ import { changedWhileRead, Files } from "./files.ts";
 import { defineQuantiles } from "./functions/quantiles.ts";
 import { Cell, type Table } from "./row.ts";
 import { Connection, SqliteError, type Statement } from "./sqlite/connection.ts";
+import { CannotGroup } from "./sqlite/grouped-cursor.ts";
+import { Planner } from "./sqlite/planner.ts";
 import { Sqlite } from "./sqlite/sqlite.ts";
 import { Vfs } from "./sqlite/vfs.ts";
 import { createTables } from "./sqlite/virtual-tables.ts";
@@ -36,19 +38,31 @@ export async function runQuery({ request, wasi }: Session, query: SqlParams): Pr
     memoryBytesMax,
   };
   const tables: Tables = new Map();
+  let mayGroup = /\bgroup\s+by\b/i.test(query.Query);
   try {
     for (;;) {
+      // An error unwinds through SQLite's own frames, so each attempt has a new instance.
+      const sqlite = new Sqlite(memoryBytesMax);
+      const planner = new Planner(sqlite, mayGroup);
       const answer = new Answer(wasi.guest, () => {
-        if (survey(tables)) throw new Restart();
+        const hasLearned = survey(tables);
+        if (planner.mayFailToGroup) throw new CannotGroup();
+        if (hasLearned) throw new Restart();
       });
       try {
-        await attempt(query, tables, context, answer);
+        const statement = await prepare(sqlite, planner, query, tables, context);
+        if (query.CompileOnly) throw new GuestExit(0);
+        const Rows = addRows(statement, answer, query.MaxRows);
+        answer.end(
+          JSON.stringify({ Rows, Unreadable: context.unreadable.summary() } satisfies SqlEnd),
+        );
         throw new GuestExit(0);
       } catch (error) {
         if (error instanceof SqliteError && !findMissing(error, tables))
           throw explain(error, tables);
         if (!(error instanceof Restart || error instanceof SqliteError)) throw error;
         if (answer.hasWritten) throw changedWhileRead(error.message);
+        if (error instanceof CannotGroup) mayGroup = false;
         files.closeScans();
       }
     }
@@ -59,14 +73,13 @@ export async function runQuery({ request, wasi }: Session, query: SqlParams): Pr
   }
 }
 
-/** An error unwinds through SQLite's own frames, so each attempt has a new instance. */
-async function attempt(
+async function prepare(
+  sqlite: Sqlite,
+  planner: Planner,
   query: SqlParams,
   tables: Tables,
   context: TableContext,
-  answer: Answer,
-): Promise<void> {
-  const sqlite = new Sqlite(context.memoryBytesMax);
+): Promise<Statement> {
   context.databases.vfs = new Vfs(sqlite, context.files);
   for (const [name, options] of Object.entries(query.Tables))
     if (!tables.has(name)) tables.set(name, await openTable(name, options, context));
@@ -74,12 +87,10 @@ async function attempt(
   connection.execute(`PRAGMA soft_heap_limit = ${Math.floor(sqlite.bytesMax / 2)}`);
   defineQuantiles(connection);
   if (/regexp/i.test(query.Query)) (await import("./functions/regexp.ts")).defineRegexp(connection);
-  const scans = createTables(connection, tables);
+  createTables(connection, tables, planner);
   const statement = prepareQuery(connection, query.Query);
-  if (query.CompileOnly) return;
-  scans.needRowIds = statement.hasOpcode("Rowid");
-  const Rows = addRows(statement, answer, query.MaxRows);
-  answer.end(JSON.stringify({ Rows, Unreadable: context.unreadable.summary() } satisfies SqlEnd));
+  planner.needsRowIds = statement.hasOpcode("Rowid");
+  return statement;
 }
 
 function survey(tables: Tables): boolean {
@@ -90,7 +101,11 @@ function survey(tables: Tables): boolean {
 function findMissing(error: SqliteError, tables: Tables): boolean {
   const { kind, name } = missingIn(error);
   // A key of a JSON Lines file may first appear below the rows that were sampled.
-  if (kind === "column") return survey(tables);
+  if (kind === "column")
+    return (
+      survey(tables) ||
+      [...tables.values()].some((table) => table.allowColumn?.(name.replace(/^\w+\./, "")))
+    );
   const table = kind === "table" && !tables.has(name) && openNodeTable(name);
   if (table) tables.set(name, table);
   return Boolean(table);

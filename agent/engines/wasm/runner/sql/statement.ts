@@ -65,6 +65,8 @@ export function explain(error: SqliteError, tables: Map<string, Table>): RunErro
   if (kind && known.length > 0) hint = `The ${kind}s are ${listSome(known, 40)}.`;
   else if (kind === "table")
     hint = `Give the table's files, as in --table ${word}=/var/lib/data/*.csv.`;
+  else if (error.message === "no tables specified" && tables.size > 0)
+    hint = "The table's files may be empty. Name its columns in place of *.";
   if (intended !== undefined) hint = `Did you mean ${intended}? ${hint}`;
   return invalidQuery(`The query failed: ${error.message}`, hint);
 }

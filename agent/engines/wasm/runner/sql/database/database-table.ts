@@ -22,6 +22,8 @@ import type { Vfs } from "../sqlite/vfs.ts";
 import { Snapshot } from "./snapshot.ts";
 
 const TYPICAL_ROW_BYTES = 50;
+/** The byte of a database's header that is 2 or 3 for UTF-16. The Wasm build has only UTF-8. */
+const ENCODING_OFFSET = 59;
 
 /** The databases of one query. Tables of the same file share its snapshot. */
 export class Databases {
@@ -39,6 +41,13 @@ export class Databases {
       this.#snapshots.get(listed.path) ??
       this.#files.lasting(() => new Snapshot(this.#files, listed));
     this.#snapshots.set(listed.path, snapshot);
+    const encoding = Buffer.alloc(1);
+    snapshot.read(encoding, ENCODING_OFFSET);
+    if (encoding[0] === 2 || encoding[0] === 3)
+      throw invalidQuery(
+        `${listed.path} is a UTF-16 database, which a query can't read`,
+        "Convert it to UTF-8: sqlite3 old.db .dump | sqlite3 new.db",
+      );
     return (this.vfs as Vfs).connect(snapshot);
   }
 

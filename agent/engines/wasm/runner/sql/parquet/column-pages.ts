@@ -1,15 +1,21 @@
-import type { ColumnMetaData, DecodedArray, RowGroup, SchemaTree } from "hyparquet";
+import type { ColumnMetaData, Compressors, DecodedArray, RowGroup, SchemaTree } from "hyparquet";
 import { assembleColumn } from "hyparquet/src/assemble.js";
 import { parquetHeader, readColumn, readPage } from "hyparquet/src/column.js";
 import { convert } from "hyparquet/src/convert.js";
 import { getTreePath } from "hyparquet/src/schema.js";
-import { compressors } from "hyparquet-compressors";
+import { decompressLz4Raw, compressors as libraryCompressors } from "hyparquet-compressors";
 import { KiB } from "../../../../../../core/base/units.ts";
 import { isNested, parsersFor } from "./values.ts";
 
 /** A page's header is short, unless its statistics have long values. */
 const HEADER_BYTES = 16 * KiB;
 const NESTED_BATCH_ROWS = 65_536;
+
+/** The library fails on an empty block of LZ4, which is the dictionary of a column of NULLs. */
+const compressors: Compressors = {
+  ...libraryCompressors,
+  LZ4_RAW: (input, length) => (length === 0 ? new Uint8Array() : decompressLz4Raw(input, length)),
+};
 
 type Decoder = Parameters<typeof readPage>[2];
 

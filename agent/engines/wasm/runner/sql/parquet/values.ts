@@ -41,7 +41,7 @@ export function parsersFor(field: SchemaTree): ParquetParsers {
 }
 
 export function setCell(cell: Cell, value: unknown, { type, isReal }: Column): void {
-  if (value === null || value === undefined) cell.type = NULL;
+  if (value === null || value === undefined || Number.isNaN(value)) cell.type = NULL;
   else if (typeof value === "number") cell.setNumber(isReal ? REAL : INTEGER, value);
   else if (typeof value === "boolean") cell.setNumber(INTEGER, Number(value));
   else if (typeof value === "bigint")

@@ -15,6 +15,7 @@ const INFO = {
   usedColumns: 64,
 };
 const CONSTRAINT = { bytes: 12, column: 0, operator: 4, isUsable: 5 };
+const ORDER_TERM = { bytes: 8, column: 0, isDescending: 4 };
 const USAGE_BYTES = 8;
 
 const OPERATORS: Record<number, Condition["operator"]> = {
@@ -34,9 +35,15 @@ export interface Plan {
   conditions: Omit<Condition, "value">[];
   /** Which of the conditions are equalities that a join may look rows up by. */
   keys: number[];
+  /** The order in which the scan has promised to give its rows. */
+  order?: OrderTerm[];
 }
 
-/** Answers `xBestIndex`. */
+export interface OrderTerm {
+  column: number;
+  isDescending: boolean;
+}
+
 export function planScan(sqlite: Sqlite, table: Table, info: number, planId: number): Plan {
   const { c } = sqlite;
   const mask = sqlite.heap.readBigUInt64LE(info + INFO.usedColumns);
@@ -64,4 +71,22 @@ export function planScan(sqlite: Sqlite, table: Table, info: number, planId: num
   sqlite.heap.writeBigInt64LE(BigInt(Math.ceil(rows)), info + INFO.rows);
   sqlite.setI32(info + INFO.planId, planId);
   return plan;
+}
+
+/** The columns of a GROUP BY or an ORDER BY that SQLite would like the rows sorted by. */
+export function wantedOrder(sqlite: Sqlite, table: Table, info: number): OrderTerm[] | undefined {
+  const order = Array.from({ length: sqlite.i32(info + INFO.orderCount) }, (_, index) => {
+    const at = sqlite.i32(info + INFO.order) + index * ORDER_TERM.bytes;
+    return {
+      column: sqlite.i32(at + ORDER_TERM.column),
+      isDescending: sqlite.heap[at + ORDER_TERM.isDescending] !== 0,
+    };
+  });
+  const isForDistinct = sqlite.c.sqlite3_vtab_distinct(info) > 1;
+  const isPlain = order.every(({ column }) => column >= 0 && !table.columns[column]?.collation);
+  return order.length > 0 && isPlain && !isForDistinct ? order : undefined;
+}
+
+export function acceptOrder(sqlite: Sqlite, info: number): void {
+  sqlite.setI32(info + INFO.isOrdered, 1);
 }

@@ -37,8 +37,6 @@ const PAGES_MAX = 32_768;
 const ENOSYS = 52;
 /** Makes SQLite copy the bytes that it is given. */
 const TRANSIENT = -1;
-/** Up to this length, a loop copies faster than a call into the runtime. */
-const SHORT_BYTES_MAX = 48;
 
 let module: WebAssembly.Module | undefined;
 
@@ -51,7 +49,7 @@ export class Sqlite {
   /** A view of the memory. Any call into SQLite may replace it. */
   heap: Buffer;
   readonly #memory: WebAssembly.Memory;
-  readonly #pagesMax: number;
+  #pagesMax: number;
   #scratch = { at: 0, length: 0 };
 
   constructor(bytesMax: number) {
@@ -75,6 +73,11 @@ export class Sqlite {
     this.c.__wasm_call_ctors();
     this.c.sqlite3_initialize();
     this.out = this.allocate(8);
+  }
+
+  /** Counts memory that the query holds outside SQLite against the same limit. */
+  lowerLimit(bytes: number): void {
+    this.#pagesMax -= Math.floor(bytes / PAGE_BYTES);
   }
 
   /** Returns zeroed memory. */
@@ -164,17 +167,14 @@ export class Sqlite {
     return bindBytes(statement, index, this.#copyIn(cell), end - start, TRANSIENT);
   }
 
-  #copyIn({ bytes, start, end }: Cell): number {
-    const length = end - start;
+  #copyIn(cell: Cell): number {
+    const length = cell.end - cell.start;
     if (length >= this.#scratch.length) {
       this.c.sqlite3_free(this.#scratch.at);
       this.#scratch = { at: this.allocate(length + 1024), length: length + 1024 };
     }
-    const { heap } = this;
-    const { at } = this.#scratch;
-    if (length > SHORT_BYTES_MAX) bytes.copy(heap, at, start, end);
-    else for (let index = 0; index < length; index++) heap[at + index] = bytes[start + index] ?? 0;
-    return at;
+    cell.copyTo(this.heap, this.#scratch.at);
+    return this.#scratch.at;
   }
 
   #imports(): Record<string, WebAssembly.ImportValue> {

@@ -1,9 +1,8 @@
 import { Cell, type Column, FILE_COLUMN, quoteName, type Table } from "../row.ts";
 import type { Connection } from "./connection.ts";
-import { type Cursor, ScanCursor } from "./cursor.ts";
-import { type Plan, planScan } from "./plan.ts";
+import type { Cursor } from "./cursor.ts";
+import type { Planner } from "./planner.ts";
 import { SQLITE } from "./sqlite.ts";
-import { TableCopy } from "./table-copy.ts";
 
 /** The offsets in `sqlite3_module`. */
 const MODULE = {
@@ -31,19 +30,14 @@ interface Reading {
   isAtEnd: boolean;
 }
 
-export interface ScanSettings {
-  /** A row's ID is its position, so a scan may skip rows only if the statement uses no IDs. */
-  needRowIds: boolean;
-}
-
 /** Gives the connection a virtual table for each table. Rows are read only as the query asks for them. */
-export function createTables(connection: Connection, tables: Map<string, Table>): ScanSettings {
-  const settings = { needRowIds: true };
+export function createTables(
+  connection: Connection,
+  tables: Map<string, Table>,
+  planner: Planner,
+): void {
   const { sqlite } = connection;
   const byAddress = new Map<number, Table>();
-  const plans: Plan[] = [];
-  const scanned = new Set<Plan>();
-  const copies = new Map<Plan, TableCopy>();
   const readings = new Map<number, Reading>();
   // Each row costs several calls, and nearly all are for the same cursor as the call before.
   let latest: Reading = { address: 0, isAtEnd: true };
@@ -63,21 +57,6 @@ export function createTables(connection: Connection, tables: Map<string, Table>)
     return sqlite.c.sqlite3_declare_vtab(db, schema);
   };
 
-  /** The first scan reads the files, and only a plan that is run again pays for a copy. */
-  const start = (plan: Plan, values: Cell[]): Cursor => {
-    if (!scanned.has(plan)) {
-      scanned.add(plan);
-      const conditions = plan.conditions.map((each, at) => ({
-        ...each,
-        value: values[at] as Cell,
-      }));
-      return new ScanCursor(plan, settings.needRowIds ? [] : conditions);
-    }
-    const copy = copies.get(plan) ?? new TableCopy(sqlite, plan);
-    copies.set(plan, copy);
-    return copy.find(values);
-  };
-
   const module = sqlite.newStruct(MODULE.bytes, {
     [MODULE.create]: ["iiiiiii", connect],
     [MODULE.connect]: ["iiiiiii", connect],
@@ -86,7 +65,7 @@ export function createTables(connection: Connection, tables: Map<string, Table>)
     [MODULE.bestIndex]: [
       "iii",
       (address: number, info: number) => {
-        plans.push(planScan(sqlite, byAddress.get(address) as Table, info, plans.length));
+        planner.offer(byAddress.get(address) as Table, info);
         return SQLITE.ok;
       },
     ],
@@ -116,7 +95,7 @@ export function createTables(connection: Connection, tables: Map<string, Table>)
           sqlite.read(sqlite.i32(args + 4 * index), new Cell()),
         );
         reading.cursor?.close();
-        reading.cursor = start(plans[planId] as Plan, values);
+        reading.cursor = planner.start(planId, values);
         reading.isAtEnd = !reading.cursor.next();
         return SQLITE.ok;
       },
@@ -155,7 +134,6 @@ export function createTables(connection: Connection, tables: Map<string, Table>)
     connection.execute(`CREATE VIRTUAL TABLE ${quoteName(name)} USING sqlite_files`);
   }
   creating = undefined;
-  return settings;
 }
 
 function definitionOf({ name, type, isReal, collation }: Column): string {

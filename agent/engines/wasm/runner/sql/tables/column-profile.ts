@@ -44,7 +44,7 @@ export class ColumnProfile {
   #numberCount = 0;
   #wordCount = 0;
   readonly #words = new Set<string>();
-  #firstWord: { path: string; line: number; text: string } | undefined;
+  #firstWord: { path: string; line: number; text: string; isAboveNumbers: boolean } | undefined;
 
   constructor(name: string, givenType: ColumnType | undefined) {
     this.name = name;
@@ -61,7 +61,7 @@ export class ColumnProfile {
       return;
     const text = records.textOf(field).slice(0, 200);
     this.#words.add(text);
-    this.#firstWord ??= { path, line: records.line, text };
+    this.#firstWord ??= { path, line: records.line, text, isAboveNumbers: this.#numberCount === 0 };
   }
 
   /** No further value would make this a column of numbers. */
@@ -75,8 +75,10 @@ export class ColumnProfile {
   get type(): ColumnType | undefined {
     if (this.givenType) return this.givenType;
     if (this.isSurelyText) return "text";
-    if (this.#numberCount === 0)
-      return this.#spellings & (WORDS | MAYBE_MISSING | QUOTED_NUMBER) ? "text" : undefined;
+    if (this.#numberCount === 0) {
+      if (this.#wordCount === 0 && this.#spellings & QUOTED_NUMBER) return "number";
+      return this.#spellings & (WORDS | MAYBE_MISSING) ? "text" : undefined;
+    }
     if (this.#wordCount === 0) return "number";
     const isNames = this.#words.size > 1 && !(this.#spellings & (FRACTION | UNCLEAR));
     return isNames && this.#wordCount >= this.#numberCount ? "text" : undefined;
@@ -84,10 +86,13 @@ export class ColumnProfile {
 
   get ambiguity(): RunError | undefined {
     if (this.type || !this.#firstWord) return undefined;
-    const { path, line, text } = this.#firstWord;
+    const { path, line, text, isAboveNumbers } = this.#firstWord;
+    const header = isAboveNumbers
+      ? " If the header is not the first line, set Header to its line."
+      : "";
     return invalidQuery(
       `${path}, line ${line}: the column ${quote(this.name)} has numbers, and also the text ${quote(text)}`,
-      `In the table's Types, set ${this.name} to number, which counts such rows as unreadable, or to text.`,
+      `In the table's Types, set ${this.name} to number, which counts such rows as unreadable, or to text.${header}`,
     );
   }
 }

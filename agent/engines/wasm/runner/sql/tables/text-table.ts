@@ -86,6 +86,13 @@ export class TextTable implements Table {
     return true;
   }
 
+  allowColumn(name: string): boolean {
+    if (this.#files.some(({ fields }) => fields.length > 0)) return false;
+    if (this.#columnOf(name) < this.columns.length) return false;
+    this.columns.push({ name });
+    return true;
+  }
+
   scan({ used, cells }: ScanRequest): Scan {
     const problem = used.map((column) => this.#profiles[column]?.ambiguity).find(Boolean);
     if (problem) this.#doubt(problem);

@@ -15,9 +15,10 @@ export interface CsvLayout {
   /** A file with one column has none. */
   delimiter: string | undefined;
   names: string[];
-  /** The line of the header, or 0 if there is none. */
+  /** The last line of the header, or 0 if there is none. */
   headerLine: number;
-  /** The last field of the first rows. */
+  /** The first and the last field of the first rows. */
+  firstFields: string[];
   lastFields: string[];
 }
 
@@ -66,7 +67,10 @@ export function findLayout(
     options.Columns ??
     Array.from({ length: filled }, (_, at) => header?.fields[at]?.trim() || `column${at + 1}`);
   const lastFields = rows.map(({ fields }) => fields[names.length - 1] ?? "");
-  return { delimiter, names, headerLine: header?.line ?? 0, lastFields };
+  const firstFields = rows.map(({ fields }) => fields[0] ?? "");
+  // A rule, or a row of units without any unit, belongs to the header.
+  const rule = header && rows[0]?.fields.every((field) => /^[-=]*$/.test(field)) ? rows[0] : header;
+  return { delimiter, names, headerLine: rule?.line ?? 0, firstFields, lastFields };
 }
 
 /** Whether a file starts with short names, and has as many fields on each of the next lines. */
@@ -75,7 +79,11 @@ export function looksLikeCsv(open: () => Lines): boolean {
     const [header, ...rows] = sample(open(), delimiter);
     if (!header || header.filled < 2 || looksLikeData(header)) return false;
     const fits = rows.slice(0, -1).every(({ fields }) => fields.length === header.fields.length);
-    return fits && header.fields.every((name) => name.length <= 40 && !/\d:\d\d|=/.test(name));
+    return (
+      fits &&
+      rows.some(({ filled }) => filled === header.filled) &&
+      header.fields.every((name) => name.length <= 40 && !/\d:\d\d|=/.test(name))
+    );
   });
 }
 
@@ -146,10 +154,19 @@ function headerOf(rows: SampleRow[], width: number): SampleRow | undefined {
   };
   const first = rows.findIndex((row) => namesColumns(row) && !isComment(row, rows));
   const found = rows[first];
-  if (!found || !looksLikeData(found)) return found ?? rows[0];
+  if (!found) return rows[0];
+  if (!looksLikeData(found)) return headerBelowGap(rows, width) ?? found;
   // The header may be shorter than rows that were given a further field.
   const above = rows[first - 1];
   return above && above.filled > 1 && !looksLikeData(above) ? above : found;
+}
+
+/** A title can have as many fields as the table. An empty line then sets the header apart from it. */
+function headerBelowGap(rows: SampleRow[], width: number): SampleRow | undefined {
+  const firstData = rows.findIndex(looksLikeData);
+  const [above, last] = [rows[firstData - 2], rows[firstData - 1]];
+  const isFull = last?.filled === width && last.fields.every((field) => /\p{L}/u.test(field));
+  return above && isFull && last.line > above.line + 1 ? last : undefined;
 }
 
 /** A comment is the header only if the line below it is no header. */

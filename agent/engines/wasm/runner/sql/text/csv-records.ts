@@ -7,9 +7,25 @@ import type { Lines } from "./lines.ts";
 /** So many rows of one shape show that a last field of another shape is cut short. */
 const CONVINCING_ROWS = 10;
 
+const TOTAL = /^(totals?|grand total|sum|summe|gesamt):?$/i;
+const TOTAL_STARTS = new Set(
+  ["tot", "gra", "sum", "ges"].map((start) => lettersAt(Buffer.from(start), 0)),
+);
+
+/** Three bytes as one number, in which the case of letters is ignored. */
+function lettersAt(bytes: Buffer, at: number): number {
+  return (
+    ((bytes[at] as number) << 16) |
+    ((bytes[at + 1] as number) << 8) |
+    (bytes[at + 2] as number) |
+    0x202020
+  );
+}
+
 /** The rows of a CSV file. */
 export class CsvRecords extends CsvSplitter {
   readonly #layout: CsvLayout;
+  readonly #mayHaveTotals: boolean;
   /** The lengths that the first field of a repeated header can have, by its first byte. */
   readonly #headerStarts = new Uint32Array(256);
   /** For each name, its field in the rows below a header that has the names in another order. */
@@ -19,6 +35,8 @@ export class CsvRecords extends CsvSplitter {
     super(lines, layout.delimiter);
     this.#layout = layout;
     this.names = layout.names;
+    const totals = layout.firstFields.filter((field) => TOTAL.test(field)).length;
+    this.#mayHaveTotals = totals <= 1 && totals < layout.firstFields.length;
     // Files that were joined with `cat` keep their byte-order marks.
     for (const name of layout.names.flatMap((name) => [name, `\ufeff${name}`])) {
       const bytes = Buffer.from(name);
@@ -40,6 +58,10 @@ export class CsvRecords extends CsvSplitter {
       }
       const lengths = this.#headerStarts[this.bytes[start] as number] as number;
       if (lengths & (1 << length) && this.#takeHeader()) continue;
+      if (this.#startsLikeTotal(start, length) && this.#isTotals()) {
+        lines.onUnreadable(this.line, "The row has the totals of other rows");
+        continue;
+      }
       if (lines.isUnterminated && lines.wasUnterminated && this.#isCutShort()) {
         lines.onUnreadable(this.line, "The last line is half written");
         continue;
@@ -68,6 +90,20 @@ export class CsvRecords extends CsvSplitter {
     if (order.includes(-1) || this.#layout.headerLine === 0) return false;
     this.#order = order.every((field, at) => field === at) ? undefined : order;
     return true;
+  }
+
+  /** Rules out nearly every row without making a string. */
+  #startsLikeTotal(start: number, length: number): boolean {
+    const isWord = (this.bytes[start] as number) > 64 && length >= 3 && length <= 12;
+    return isWord && TOTAL_STARTS.has(lettersAt(this.bytes, start));
+  }
+
+  /** A spreadsheet's totals would double every sum. Elsewhere, "total" is a name like any other. */
+  #isTotals(): boolean {
+    if (!this.#mayHaveTotals || !TOTAL.test(this.textOf(0))) return false;
+    const others = this.#layout.firstFields.filter((field) => !TOTAL.test(field));
+    const hasGap = this.names.some((_, at) => this.starts[at] === this.ends[at]);
+    return hasGap || others.every((field) => /^\d/.test(field));
   }
 
   #reorder(order: number[]): void {

@@ -42,7 +42,8 @@ export function spellingOf(bytes: Buffer, start: number, end: number): number {
   if (start === end) return EMPTY;
   const first = bytes[start] as number;
   const digitsAt = first === MINUS || first === PLUS ? start + 1 : start;
-  let [value, markAt] = [0, -1];
+  let value = 0;
+  let markAt = -1;
   for (let at = digitsAt; at < end; at++) {
     const byte = bytes[at] as number;
     if (byte >= ZERO && byte <= ZERO + 9) value = value * 10 + (byte - ZERO);
