@@ -89,13 +89,13 @@ async function compare(name, query, apiUrl, path) {
 
 try {
   bench.showMachine();
+  const path = writeReadings("million.csv", ROWS);
+  const large = writeReadings("large.csv", 13 * ROWS);
   const agentFlags = ["--allow-path", bench.directory, "--on-poor-health", "bid"];
   const { apiUrl, agentPid } = await bench.startFleet(agentFlags);
-  const path = writeReadings("million.csv", ROWS);
   await compare("GROUP BY a column", groupedBy("sensor"), apiUrl, path);
   await compare("GROUP BY an expression", groupedBy("time / 3600 AS hour"), apiUrl, path);
 
-  const large = writeReadings("large.csv", 13 * ROWS);
   let [peakMiB, rows] = [0, []];
   const sampling = setInterval(() => {
     try {

@@ -152,3 +152,12 @@ test("a UTF-16 database is refused by name", async () => {
   native(path, `PRAGMA encoding = 'UTF-16le'; ${BANK}`);
   expect((await ask(AUDIT, path)).message).toMatch(/^\/bank.db is a UTF-16 database/);
 });
+
+test("a query reads only the rows that the database's index leads to", async () => {
+  const path = bankWith("DELETE");
+  writeFileSync(path, readFileSync(path).fill(7, 100_000, 200_000));
+  const latest = await ask("SELECT id FROM accounts ORDER BY id DESC LIMIT 2", path);
+  expect(latest).toMatchObject({ rows: [[ACCOUNTS], [ACCOUNTS - 1]] });
+  const recent = await ask("SELECT count(*) FROM accounts WHERE id > 1000 + 900", path);
+  expect(recent).toMatchObject({ rows: [[100]] });
+});

@@ -7,6 +7,7 @@ import { expect, test } from "vitest";
 import { directoryWith, native, useSql } from "../support/sql.ts";
 
 const query = useSql();
+// SQL_SEEDS=100 tries more.
 const SEEDS = Array.from({ length: Number(process.env.SQL_SEEDS ?? 8) }, (_, at) => at + 1);
 const QUERIES = 25;
 const TYPES = { id: "INTEGER", code: "TEXT", name: "TEXT", n: "INTEGER", x: "REAL" };
@@ -66,11 +67,12 @@ function csvOf({ pick }, rows, columns) {
 
 /** Spreads the rows over two files, each with its own order of columns. */
 function save(dice, directory, table, rows, format) {
-  const cut = dice.pick([1, dice.below(rows.length) + 1, rows.length]);
+  const cut = dice.pick([1, dice.below(rows.length) + 1, rows.length, rows.length]);
   for (const [index, part] of [rows.slice(0, cut), rows.slice(cut)].entries()) {
     const columns = dice.shuffled(Object.keys(TYPES));
     const path = join(directory, `${table}${index}.${format}`);
     if (format === "db") {
+      if (part.length === 0) continue;
       native(path, inserting(table, part, columns));
       continue;
     }
@@ -128,6 +130,10 @@ function statementOf({ below, pick }) {
     () => `SELECT ${key()}, ${total()} FROM t WHERE ${filter()} GROUP BY 1 ORDER BY 1 ${way()}`,
     () =>
       `SELECT ${key()}, ${key()}, ${total()} FROM t GROUP BY 1, 2 HAVING count(*) > 1 ORDER BY 1 ${way()}, 2 ${way()}`,
+    () =>
+      `SELECT t.n, u.n FROM t ${join()} u ON ${link()} WHERE ${filter()} ORDER BY 1 ${way()}, 2 LIMIT 50`,
+    () =>
+      `SELECT n FROM t WHERE ${filter()} ORDER BY n ${way()} LIMIT ${below(99)} OFFSET ${below(9)}`,
     () => `SELECT DISTINCT ${column()} FROM t WHERE ${filter()} ORDER BY 1`,
     () =>
       `SELECT count(*), sum(t.id), sum(u.id) FROM t ${join()} u ON ${pick([link(), `${link()} OR ${link()}`, `${link()} AND ${filter("u")}`, comparison("u")])} WHERE ${filter()}`,

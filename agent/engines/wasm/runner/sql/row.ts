@@ -83,6 +83,13 @@ export interface ScanRequest {
   /** The scan puts each row here, by column. */
   cells: Cell[];
   conditions: Condition[];
+  /** An order that the table has accepted in `hasIndexFor`. */
+  order?: OrderTerm[];
+}
+
+export interface OrderTerm {
+  column: number;
+  isDescending: boolean;
 }
 
 export interface Rows {
@@ -128,6 +135,8 @@ export interface Table {
   /** A rough number, for the order of joins. */
   readonly rowsEstimate: number;
   scan(request: ScanRequest): Scan;
+  /** Whether a scan can give its rows in this order without sorting them. */
+  hasIndexFor?(order: OrderTerm[]): boolean;
   /**
    * Does now whatever could later make a scan throw `Restart`, such as reading the rows below the
    * sampled ones. Returns false if there was nothing to do.

@@ -15,7 +15,7 @@ import { changedWhileRead, Files } from "./files.ts";
 import { defineQuantiles } from "./functions/quantiles.ts";
 import { Cell, type Table } from "./row.ts";
 import { Connection, SqliteError, type Statement } from "./sqlite/connection.ts";
-import { CannotGroup } from "./sqlite/grouped-cursor.ts";
+import { CannotOrder } from "./sqlite/grouped-cursor.ts";
 import { Planner } from "./sqlite/planner.ts";
 import { Sqlite } from "./sqlite/sqlite.ts";
 import { Vfs } from "./sqlite/vfs.ts";
@@ -38,15 +38,15 @@ export async function runQuery({ request, wasi }: Session, query: SqlParams): Pr
     memoryBytesMax,
   };
   const tables: Tables = new Map();
-  let mayGroup = /\bgroup\s+by\b/i.test(query.Query);
+  const shortcuts = { mayOrder: true, mayGroup: /\bgroup\s+by\b/i.test(query.Query) };
   try {
     for (;;) {
       // An error unwinds through SQLite's own frames, so each attempt has a new instance.
       const sqlite = new Sqlite(memoryBytesMax);
-      const planner = new Planner(sqlite, mayGroup);
+      const planner = new Planner(sqlite, shortcuts);
       const answer = new Answer(wasi.guest, () => {
         const hasLearned = survey(tables);
-        if (planner.mayFailToGroup) throw new CannotGroup();
+        if (planner.mayFailToOrder) throw new CannotOrder();
         if (hasLearned) throw new Restart();
       });
       try {
@@ -62,7 +62,7 @@ export async function runQuery({ request, wasi }: Session, query: SqlParams): Pr
           throw explain(error, tables);
         if (!(error instanceof Restart || error instanceof SqliteError)) throw error;
         if (answer.hasWritten) throw changedWhileRead(error.message);
-        if (error instanceof CannotGroup) mayGroup = false;
+        if (error instanceof CannotOrder) shortcuts.mayOrder = false;
         files.closeScans();
       }
     }

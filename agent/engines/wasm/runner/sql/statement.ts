@@ -48,7 +48,8 @@ export function prepareQuery(connection: Connection, query: string): Statement {
 }
 
 export function missingIn({ message }: SqliteError): { kind?: string; name: string } {
-  const [, kind, name = ""] = /^no such (table|column): (.*)/s.exec(message) ?? [];
+  const [, kind, name = ""] =
+    /^no such (table|column): "?(.*?)(" - should this be .*)?$/s.exec(message) ?? [];
   return { kind, name };
 }
 

@@ -9,6 +9,7 @@ import {
   ColumnUnion,
   type Condition,
   nameKey,
+  type OrderTerm,
   quoteName,
   type Rows,
   type Scan,
@@ -96,26 +97,37 @@ export class DatabaseTable implements Table {
     return this.#databases.secure();
   }
 
+  hasIndexFor(order: OrderTerm[]): boolean {
+    const [source, ...others] = this.#sources;
+    if (!source || others.length > 0) return false;
+    return naming(source, () => {
+      const connection = this.#databases.connect(source);
+      const statement = connection.prepare(
+        `SELECT * FROM ${quoteName(source.table)} ${orderBy(source, order)}`,
+      );
+      const sorts = statement.hasOpcode("SorterOpen") || statement.hasOpcode("OpenEphemeral");
+      statement.close();
+      connection.close();
+      return !sorts;
+    });
+  }
+
   scan(request: ScanRequest): Scan {
     return scanInTurn(this.#sources, (source) =>
       naming(source, () => this.#rowsOf(source, request)),
     );
   }
 
-  #rowsOf(source: Source, { used, cells, conditions }: ScanRequest): Rows {
-    const nameOf = (column: number): string => {
-      const own = source.columns.get(column);
-      return own ? quoteName(own.name) : "NULL";
-    };
+  #rowsOf(source: Source, { used, cells, conditions, order }: ScanRequest): Rows {
     // The database can use its indexes for the comparisons that need no conversion.
     const passed = conditions.filter((each) => fits(each, this.columns[each.column]));
     const where = passed.map(
-      ({ column, operator }) => `${nameOf(column)} ${operator} ? COLLATE BINARY`,
+      ({ column, operator }) => `${nameIn(source, column)} ${operator} ? COLLATE BINARY`,
     );
     const connection = this.#databases.connect(source);
     const statement = connection
       .prepare(
-        `SELECT ${[...used.map(nameOf), 1]} FROM ${quoteName(source.table)} WHERE ${[...where, 1].join(" AND ")}`,
+        `SELECT ${[...used.map((column) => nameIn(source, column)), 1]} FROM ${quoteName(source.table)} WHERE ${[...where, 1].join(" AND ")} ${order ? orderBy(source, order) : ""}`,
       )
       .start(passed.map(({ value }) => value));
     const step = (): boolean => statement.step();
@@ -132,6 +144,15 @@ export class DatabaseTable implements Table {
       },
     };
   }
+}
+
+function nameIn({ columns }: Source, column: number): string {
+  const own = columns.get(column);
+  return own ? quoteName(own.name) : "NULL";
+}
+
+function orderBy(source: Source, order: OrderTerm[]): string {
+  return `ORDER BY ${order.map(({ column, isDescending }) => `${nameIn(source, column)} COLLATE BINARY ${isDescending ? "DESC" : ""}`)}`;
 }
 
 function fits({ value }: Condition, column: Column | undefined): boolean {

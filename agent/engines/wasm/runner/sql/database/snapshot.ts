@@ -10,6 +10,8 @@ import { bytesAt, LOG_FORMATS, LOG_HEADER_BYTES, type LogFormat, type Overlay } 
 
 /** File times are this coarse on FAT, so a second write within this time may leave no trace. */
 const SETTLED_MS = 2000;
+/** Most file systems take their times from a clock that ticks at least twice in this time. */
+const FINE_TICK_MS = 20;
 /** A database that was written this recently is likely to be written during a long query. */
 const ACTIVE_MS = 3_600_000;
 const PATIENCE_MS = 15_000;
@@ -98,11 +100,15 @@ export class Snapshot implements Image {
    */
   #tryCopy(copy: OpenFile, buffer: Buffer, other: Buffer): boolean {
     this.#begin();
-    const [log, isSettled] = [this.#log, this.#ageMs() > SETTLED_MS];
+    const log = this.#log;
+    const tickMs = this.#changedNs % 10_000_000n === 0n ? SETTLED_MS : FINE_TICK_MS;
+    /** These were read so soon after a write that another may have had the same time. */
+    let doubtedBytes = 0;
     const holds = (): boolean =>
       log ? this.#hasSameLog() : this.#changeTime() === this.#changedNs;
     const { size } = this.#file;
     for (let at = 0; at < size; at += buffer.length) {
+      if (!log && this.#ageMs() <= tickMs) doubtedBytes = at + buffer.length;
       copy.write([buffer.subarray(0, this.#file.read([buffer], at))], 0, at);
       if (!holds()) return false;
     }
@@ -116,12 +122,11 @@ export class Snapshot implements Image {
           copy.write([page], 0, (number - 1) * pageBytes);
       }
     }
-    for (let at = 0; at < this.size && !log && !isSettled; at += buffer.length) {
+    for (let at = 0; at < doubtedBytes; at += buffer.length) {
       const count = this.#file.read([buffer], at);
       if (copy.read([other], at) < count || buffer.compare(other, 0, count, 0, count) !== 0)
         return false;
     }
-    // A write whose time is not yet recorded belongs to a transaction that has a log by now.
     return log ? holds() : this.#isUnchanged();
   }
 

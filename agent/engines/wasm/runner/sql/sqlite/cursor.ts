@@ -28,6 +28,7 @@ export class ScanCursor implements Cursor {
     this.#scan = plan.table.scan({
       used: plan.used.filter((column) => column < fileColumn),
       cells: this.cells,
+      order: plan.isIndexed ? plan.order : undefined,
       conditions: conditions.filter(({ column }) => column < fileColumn),
     });
   }

@@ -1,7 +1,7 @@
 import { Restart } from "../errors.ts";
-import { BIG_INTEGER, BLOB, Cell, INTEGER, NULL, REAL, TEXT } from "../row.ts";
+import { BIG_INTEGER, BLOB, Cell, INTEGER, NULL, type OrderTerm, REAL, TEXT } from "../row.ts";
 import type { Cursor } from "./cursor.ts";
-import type { OrderTerm, Plan } from "./plan.ts";
+import type { Plan } from "./plan.ts";
 
 /** With more groups, each has few rows, and SQLite's sort is about as fast. */
 const GROUPS_MAX = 16_384;
@@ -11,8 +11,8 @@ const VALUE_BYTES = 9;
 /** A group's rows lie together in blocks, which the processor's cache makes much faster to read. */
 const BLOCK_BYTES_MAX = 2048;
 
-/** The rows do not suit a {@link GroupedCursor}, so SQLite must sort them itself. */
-export class CannotGroup extends Restart {}
+/** A scan cannot give the order that it promised, so SQLite must sort the rows itself. */
+export class CannotOrder extends Restart {}
 
 interface Group {
   key: Cell[];
@@ -46,7 +46,7 @@ export class GroupedCursor implements Cursor {
   readonly #ahead: Group[] = [];
   #row = 0;
 
-  /** Reads the whole source. @throws CannotGroup */
+  /** Reads the whole source. @throws CannotOrder */
   constructor(source: Cursor, { used }: Plan, order: OrderTerm[], bytesMax: number) {
     const { cells } = source;
     const keyColumns = order.map(({ column }) => column);
@@ -66,7 +66,7 @@ export class GroupedCursor implements Cursor {
         if (difference !== 0) return isDescending ? difference : -difference;
       }
       // 1 and 1.0 are one group, whose rows must keep their order.
-      throw new CannotGroup();
+      throw new CannotOrder();
     });
   }
 
@@ -120,7 +120,7 @@ export class GroupedCursor implements Cursor {
           other: byHash.get(hash),
         };
         byHash.set(hash, group);
-        if (this.#ahead.push(group) > GROUPS_MAX) throw new CannotGroup();
+        if (this.#ahead.push(group) > GROUPS_MAX) throw new CannotOrder();
       }
       this.#store(group);
     }
@@ -160,7 +160,7 @@ export class GroupedCursor implements Cursor {
   }
 
   #keep(cell: Cell): Cell {
-    if (cell.type === BIG_INTEGER || cell.type === BLOB) throw new CannotGroup();
+    if (cell.type === BIG_INTEGER || cell.type === BLOB) throw new CannotOrder();
     const kept = Object.assign(new Cell(), cell);
     if (cell.type !== TEXT) return kept;
     const at = this.#take(cell.end - cell.start);
@@ -171,7 +171,7 @@ export class GroupedCursor implements Cursor {
 
   #take(length: number): number {
     this.usedBytes += length;
-    if (this.usedBytes > this.#bytes.length) throw new CannotGroup();
+    if (this.usedBytes > this.#bytes.length) throw new CannotOrder();
     return this.usedBytes - length;
   }
 }

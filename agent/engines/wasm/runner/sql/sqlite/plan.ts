@@ -1,4 +1,4 @@
-import type { Condition, Table } from "../row.ts";
+import type { Condition, OrderTerm, Table } from "../row.ts";
 import type { Sqlite } from "./sqlite.ts";
 
 /** The offsets in `sqlite3_index_info`, and in the items of its arrays. */
@@ -37,11 +37,8 @@ export interface Plan {
   keys: number[];
   /** The order in which the scan has promised to give its rows. */
   order?: OrderTerm[];
-}
-
-export interface OrderTerm {
-  column: number;
-  isDescending: boolean;
+  /** The table gives that order itself. */
+  isIndexed?: boolean;
 }
 
 export function planScan(sqlite: Sqlite, table: Table, info: number, planId: number): Plan {
