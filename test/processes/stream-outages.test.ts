@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { userInfo } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -19,17 +19,23 @@ const READINGS_PER_WRITE = 250;
 const AFTER = { rollout: 3, brokerRestart: 6, outage: 9, mend: 17 };
 const OUTAGE_MS = 60_000;
 /** After an outage, the agent may pause for 30 s before it tries again. */
-const PATIENT = { timeout: 300_000, interval: 200 };
+const PATIENT = { timeout: 300_000, interval: 100 };
 
-/** A reading that the broker delivers again has a later `time` than its first delivery. */
-const codeOf = (version) => `export function onMessage({ text, time }, state, emit) {
+/**
+ * A reading that the broker delivers again has a later `time` than its first delivery. The file shows
+ * that the handler is at work, even while nothing can be sent.
+ */
+const codeOf = (name, version) => `import { writeFileSync } from "node:fs";
+let calls = 0;
+export function onMessage({ text, time }, state, emit) {
+  if (calls++ === 0) writeFileSync("/working/${name}", "");
   state.stored = (state.stored ?? 0) + 1;
   emit({ reading: Number(text), time, stored: state.stored, version: ${version} });
 }`;
 
 /** An agent whose links to the orchestrator and to MinIO go through cables. */
 async function agentOf(hub, site, minio) {
-  const directory = scratch();
+  const [directory, working] = [scratch(), scratch()];
   const joined = dunlin([
     "agent",
     "--data-dir",
@@ -48,19 +54,18 @@ async function agentOf(hub, site, minio) {
   const flags = [
     ...["--data-dir", directory, "--broker", cables[0].url, "--orchestrator", cables[1].url],
     ...["--s3-endpoint", cables[2].url, "--allow-address", "127.0.0.1"],
-    ...["--site-broker", site.url, "--allow-topic", "in/#"],
+    ...["--site-broker", site.url, "--allow-topic", "in/#", "--allow-path", `${working}:rw`],
   ];
-  const subscriptions = () => site.process.stderr.match(/ in\/#\n/g)?.length ?? 0;
-  let [program, earlierSubscriptions] = [undefined, 0];
-  return {
+  const agent = {
     cables,
+    working,
     start() {
-      earlierSubscriptions = subscriptions();
-      program = dunlin(["agent", ...flags], { env: AWS_VARIABLES });
+      for (const name of readdirSync(working)) rmSync(join(working, name));
+      agent.program = dunlin(["agent", ...flags], { env: AWS_VARIABLES });
     },
-    subscribes: () => expect.poll(subscriptions).toBeGreaterThanOrEqual(earlierSubscriptions + 2),
-    kill: () => program.kill("SIGKILL"),
+    kill: () => agent.program.kill("SIGKILL"),
   };
+  return agent;
 }
 
 function expectExact(lines, state) {
@@ -97,11 +102,13 @@ describe.runIf(hasMosquitto() && hasMinio())("a handler that forwards over HTTP 
       http: { URL: toServer.url, Batch },
       s3: { Bucket, Key: "readings", Batch },
     };
+    const Params = { SourcePath: agent.working, ReadWrite: true };
+    const InputSources = [{ Source: { Type: "localDirectory", Params }, Target: "/working" }];
     const deploy = async (version) => {
-      for (const [Type, Params] of Object.entries(publishers))
-        await hub.api.submit(
-          handlerJob(codeOf(version), { Name: Type, task: { Publisher: { Type, Params } } }),
-        );
+      for (const [Type, Params] of Object.entries(publishers)) {
+        const task = { InputSources, Publisher: { Type, Params } };
+        await hub.api.submit(handlerJob(codeOf(Type, version), { Name: Type, task }));
+      }
     };
     let published = 0;
     async function publish(count) {
@@ -114,8 +121,10 @@ describe.runIf(hasMosquitto() && hasMinio())("a handler that forwards over HTTP 
     const outage = {};
     agent.start();
     await deploy(1);
+    await expect.poll(() => site.process.stderr.match(/ in\/#\n/g)?.length).toBeGreaterThan(1);
     for (let kills = 0; kills < KILLS; kills++) {
-      await agent.subscribes();
+      await publish(READINGS_PER_WRITE);
+      await expect.poll(() => readdirSync(agent.working).sort(), PATIENT).toEqual(["http", "s3"]);
       if (kills === AFTER.outage) {
         for (const name of Object.keys(publishers))
           await expect
@@ -138,14 +147,17 @@ describe.runIf(hasMosquitto() && hasMinio())("a handler that forwards over HTTP 
         await expect.poll(() => server.lines().length, PATIENT).toBeGreaterThan(stored.length);
       }
       // The readings go on while the agent is down, and each kill falls at another point among them.
-      const before = READINGS_PER_WRITE * (((kills * 7) % 19) + 1);
+      const before = READINGS_PER_WRITE * (((kills * 7) % 17) + 1);
       if (kills === AFTER.rollout) {
         await expect.poll(() => server.lines().length).toBeGreaterThan(0);
         await expect.poll(() => minio.keys(Bucket)).not.toEqual([]);
         await deploy(2);
       }
       await publish(before);
-      await Promise.all([publish(READINGS_PER_KILL - before), sleep(kills * 3).then(agent.kill)]);
+      await Promise.all([
+        publish((kills + 1) * READINGS_PER_KILL - published),
+        sleep(kills * 3).then(agent.kill),
+      ]);
       if (kills === AFTER.brokerRestart) {
         await site.process.kill("SIGTERM");
         await site.start();
