@@ -177,6 +177,7 @@ describe("a workflow", () => {
     await api.ok("POST", "jobs/report/rerun", { OnlyFailed: true });
     expect((await api.wait("report")).Job.State.StateType).toBe("Completed");
     expect(runs()).toEqual(["first a", "map a", "map b", "map b"]);
+    expect(await api.logs("report", "?step=map")).toBe("a: a\nb: b\n");
     for (const step of ["merge", "partial"])
       expect(await api.logs("report", `?step=${step}`)).toBe("/in/a/stdout: a\n/in/b/stdout: b\n");
   });
@@ -232,6 +233,23 @@ describe("a workflow", () => {
       stdout: "/in/a/stdout: a\n",
       stderr: expect.stringContaining("Step map: Failed: 1 of 2 nodes completed"),
     });
+  });
+
+  test("has the log of each task and each execution of its steps", async () => {
+    const { api, cli } = await twoNodes();
+    const both = script("both", "console.log('main')");
+    const [task] = script("", "console.log('prepared')").Tasks;
+    both.Tasks.push({ ...task, Name: "prepare", Lifecycle: "prestart" });
+    await api.run(workflow([script("alone", "console.log('alone')"), both]));
+    expect(await api.logs("report", "?task=prepare")).toBe("--- both ---\nprepared\n");
+    expect(await api.logs("report", "?step=both&task=prepare")).toBe("prepared\n");
+    expect(await cli(["job", "logs", "report", "--step", "alone", "--task", "prepare"])).toMatchObject({
+      code: 66,
+      stderr: expect.stringContaining('The step alone has no task "prepare"'),
+    });
+    const [, { ExecutionID }] = (await api.get("jobs/report/results")).Items;
+    expect(await api.logs("report", `?execution_id=${ExecutionID}`)).toBe("main\n");
+    expect(await api.logs("report", `?execution_id=${ExecutionID}&task=prepare`)).toBe("prepared\n");
   });
 
   test("with a mistake in its steps is refused", async () => {

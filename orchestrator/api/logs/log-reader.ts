@@ -31,6 +31,8 @@ export interface LogQuery {
   execution?: ExecutionRef;
   /** The name of the task to read, rather than the main task or every role of a gang. */
   task?: string;
+  /** Leaves out the runs that did not complete, because a later job has repeated them. */
+  isCompletedOnly?: boolean;
   follow: boolean;
   /** Skips what was written before the request. */
   tail: boolean;
@@ -276,7 +278,9 @@ class RunTracker {
     // A follower of a long-running job moves on to each new version.
     const movesOn = this.#query.follow && isLongRunning(job.spec) && !hasEnded(job.state);
     if (movesOn && latest && isLongRunning(latest.spec)) job = latest;
-    const started = (await records.executionsOf(job)).filter(({ run }) => run > 0);
+    const started = (await records.executionsOf(job)).filter(
+      ({ run, state }) => run > 0 && (state === "Completed" || !this.#query.isCompletedOnly),
+    );
     const counted = countedRuns(job.spec, started);
     this.#superseded ??= this.#findSuperseded(started, counted);
     const order = new Map(counted.map((each, index) => [slotOf(job.spec, each), index]));

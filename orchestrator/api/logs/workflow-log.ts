@@ -43,6 +43,7 @@ export async function* readWorkflowLog(
         for await (const piece of readJobLog(sources, {
           ...query,
           job,
+          isCompletedOnly: part.jobId !== runs[0]?.job?.jobId,
           tail: query.tail && !isNew,
         })) {
           if (isFinalOutput && !isLast && piece.type === STDOUT) continue;

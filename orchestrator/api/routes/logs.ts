@@ -6,6 +6,7 @@ import { type Execution, type ExecutionRef, refOf } from "../../../core/model/ex
 import type { Job } from "../../../core/model/job.ts";
 import { LogPlaces, PLACES_LENGTH_MAX, SOURCE } from "../../../core/model/log-places.ts";
 import { streamResponse, TEXT_HEADERS } from "../../http/streams.ts";
+import { partsOfRuns } from "../../../core/model/workflow.ts";
 import { webSocketResponse } from "../../http/websocket.ts";
 import { wantsWebSocket } from "../../http/websocket-upgrade.ts";
 import { logMessages } from "../bacalhau/log-messages.ts";
@@ -41,10 +42,14 @@ export function logRoutes(add: AddRoute, services: Services): void {
   async function executionParam(c: RouteContext, job: Job): Promise<ExecutionRef | undefined> {
     const prefix = EXECUTION.of(c);
     if (prefix === undefined) return undefined;
-    const matching = async (version?: number): Promise<Execution[]> =>
-      (await records.executions(job.id, version)).filter(({ id }) => id.startsWith(prefix));
-    const current = await matching(job.version);
-    const found = current.length > 0 ? current : await matching();
+    const matching = async (jobId: string, version?: number): Promise<Execution[]> =>
+      (await records.executions(jobId, version)).filter(({ id }) => id.startsWith(prefix));
+    const current: Execution[] = [];
+    for (const { jobId, version } of job.stepRuns
+      ? partsOfRuns(job.stepRuns)
+      : [{ jobId: job.id, version: job.version }])
+      current.push(...(await matching(jobId, version)));
+    const found = current.length > 0 ? current : await matching(job.id);
     if (found.length === 1 && found[0]) return refOf(found[0]);
     throw new DunlinError(
       found.length === 0 ? "NotFound" : "BadRequest",
@@ -56,17 +61,18 @@ export function logRoutes(add: AddRoute, services: Services): void {
   async function taskParam(
     c: RouteContext,
     job: Job,
-    execution: ExecutionRef | undefined,
+    step: string | undefined,
   ): Promise<string | undefined> {
     const name = TASK.of(c);
     if (name === undefined) return undefined;
-    const own = (execution && (await records.jobOf(execution))) ?? job;
-    const names = [own, ...(own.carried ?? [])].flatMap(({ spec }) =>
-      spec.Tasks.map(({ Name }) => Name),
-    );
+    const specs =
+      job.spec.Steps?.filter(({ Name }) => Name === (step ?? Name)) ??
+      [job, ...(job.carried ?? [])].map(({ spec }) => spec);
+    const names = specs.flatMap(({ Tasks }) => Tasks.map(({ Name }) => Name));
     if (names.includes(name)) return name;
     const hint = suggest(name, [...new Set(names)]);
-    throw new DunlinError("NotFound", `The job has no task ${quote(name)}`, hint);
+    const owner = step === undefined ? "The job" : `The step ${step}`;
+    throw new DunlinError("NotFound", `${owner} has no task ${quote(name)}`, hint);
   }
 
   async function logOf(
@@ -78,17 +84,19 @@ export function logRoutes(add: AddRoute, services: Services): void {
     const stream = STREAM.of(c);
     const execution = await executionParam(c, job);
     const selection = { step: stepParam(c, job), isFinalOutput: FINAL_OUTPUT.of(c) };
+    const ofExecution = execution && (await records.jobOf(execution));
     const query = {
-      job,
+      // A workflow's executions belong to the jobs of its steps.
+      job: (job.stepRuns && ofExecution) ?? job,
       execution,
-      task: await taskParam(c, job, execution),
+      task: await taskParam(c, ofExecution ?? job, selection.step),
       follow: FOLLOW.of(c),
       tail: TAIL.of(c),
       from: FROM.of(c) ?? new LogPlaces(),
       signal,
       ...more,
     };
-    const pieces = job.stepRuns
+    const pieces = query.job.stepRuns
       ? readWorkflowLog(services, query, selection)
       : readJobLog(services, query);
     return only(stream && STREAMS[stream], pieces);
