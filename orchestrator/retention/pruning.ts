@@ -57,10 +57,12 @@ async function removeVersion(
 ): Promise<Removed> {
   const job = await transaction.get<Job>(keys.job(jobId));
   if (job?.version === version) {
-    const { Namespace, Name } = job.spec;
+    const nameKey = keys.jobByName(job.spec.Namespace, job.spec.Name);
+    // A step's job outlasts its workflow, so a new workflow's step may have taken the name.
+    if ((await transaction.get(nameKey)) === jobId) transaction.put(nameKey, undefined);
     transaction.deleteAll([
       keys.job(jobId),
-      keys.jobByName(Namespace, Name),
+      keys.workflowOfStep(jobId),
       keys.jobByCreation(job),
       keys.jobByChange(job),
     ]);

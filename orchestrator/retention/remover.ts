@@ -1,7 +1,6 @@
 import { type Execution, isKept, RUNS_MAX, refOf } from "../../core/model/execution.ts";
 import type { Job } from "../../core/model/job.ts";
 import { goesOnUntilStopped } from "../../core/model/job-spec.ts";
-import { partsOfRuns } from "../../core/model/workflow.ts";
 import type { Entry } from "../../core/platform/store.ts";
 import type { BlobStore } from "../blobs/blob-store.ts";
 import { type JobVersion, keys } from "../state/layout.ts";
@@ -71,12 +70,7 @@ export class Remover {
 
   /** A step's job stays for as long as its workflow does, because it has the workflow's logs and results. */
   async isStepOfStoredWorkflow(jobId: string): Promise<boolean> {
-    const { records } = this.#parts;
-    const parentId = (await records.job(jobId))?.firedBy;
-    const parent = parentId === undefined ? undefined : await records.job(parentId);
-    return (parent ? await records.versions(parent) : []).some(({ stepRuns = [] }) =>
-      partsOfRuns(stepRuns).some((part) => part.jobId === jobId),
-    );
+    return (await this.#parts.records.workflowOfStep(jobId)) !== undefined;
   }
 
   /** Whether only the node has the result. Without the record, nobody could fetch it or free the node's disk. */

@@ -100,6 +100,8 @@ export const keys = {
    */
   undownloaded: (ref?: ExecutionRef): string =>
     `undownloaded/${ref ? within(ref.jobId, ref.jobVersion) + ref.executionId : ""}`,
+  /** Holds the latest version of a workflow that has this job as a run of one of its steps. */
+  workflowOfStep: (jobId: string): string => `workflow-of-step/${jobId}`,
   // The indexes below each hold a job's ID.
   liveJob: (jobId = ""): string => `live-job/${jobId}`,
   jobByName: (namespace: string, name: string): string =>

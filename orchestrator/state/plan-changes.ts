@@ -3,6 +3,7 @@ import { refOf } from "../../core/model/execution.ts";
 import { hasEnded, type Job } from "../../core/model/job.ts";
 import { replacedBy } from "../../core/model/status-messages.ts";
 import { blobsNamedBy } from "../../core/model/uploads.ts";
+import { type JobVersionRef, partsOfRuns } from "../../core/model/workflow.ts";
 import type { Change } from "../../core/platform/store.ts";
 import type { Plan } from "../scheduler/plan/evaluation.ts";
 import { type Expiry, type JobVersion, keys } from "./layout.ts";
@@ -16,6 +17,7 @@ export function changesFor(
     ...removedNodeIds.map((id) => ({ key: keys.node(id), value: undefined })),
     ...[...queues].map(([name, queue]) => ({ key: keys.queue(name), value: queue })),
     ...jobs.flatMap(({ before, after }) => jobChanges(before, after)),
+    ...jobs.flatMap(({ before, after }) => stepChanges(before, after)),
     ...endedIn(jobs).flatMap((job) => endChanges(job, steadyMs)),
     ...executions.map((each) => ({ key: keys.execution(refOf(each)), value: each })),
     ...events.map((event) => ({ key: keys.event(event), value: event })),
@@ -55,6 +57,17 @@ export function blobUseChanges(
     { key: blobOfKey, value: isUsed ? digest : undefined },
     { key: keys.blobUse(digest, blobOfKey), value: isUsed || undefined },
   ];
+}
+
+/** Indexes the jobs that a workflow's version has just submitted, or has kept from an earlier version. */
+function stepChanges(before: Job | undefined, { id, version, stepRuns }: Job): Change[] {
+  if (!stepRuns) return [];
+  const indexed = before?.version === version ? partsOfRuns(before.stepRuns ?? []) : [];
+  const indexedIds = new Set(indexed.map(({ jobId }) => jobId));
+  const value: JobVersionRef = { jobId: id, version };
+  return partsOfRuns(stepRuns)
+    .filter(({ jobId }) => !indexedIds.has(jobId))
+    .map(({ jobId }) => ({ key: keys.workflowOfStep(jobId), value }));
 }
 
 function jobChanges(before: Job | undefined, job: Job): Change[] {

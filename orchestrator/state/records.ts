@@ -98,6 +98,12 @@ export class Records {
     return latest && this.jobVersion(latest, version);
   }
 
+  /** The latest stored version of a workflow that has this job as a run of one of its steps. */
+  async workflowOfStep(jobId: string): Promise<Job | undefined> {
+    const workflow = await this.#store.get<JobVersionRef>(keys.workflowOfStep(jobId));
+    return workflow && this.jobAt(workflow);
+  }
+
   /** The version of the job that the execution was placed for. */
   jobOf({ jobId, jobVersion }: ExecutionRef): Promise<Job | undefined> {
     return this.jobAt({ jobId, version: jobVersion });

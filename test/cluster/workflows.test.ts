@@ -252,6 +252,41 @@ describe("a workflow", () => {
     expect(await api.logs("report", `?execution_id=${ExecutionID}&task=prepare`)).toBe("prepared\n");
   });
 
+  test("keeps the steps that a rerun took over for as long as that version", async () => {
+    const clock = movableClock(SWEEP_INTERVAL_MS);
+    const { api, directory } = await twoNodes({ clock, retention: { ageMs: HOUR } });
+    const names = async () => (await api.get("jobs")).Items.map(({ Name }) => Name).sort();
+    writeFileSync(join(directory, "last-a"), "");
+    const last = flaky(directory, "last", { Constraints: ["name=a"], DependsOn: "first" });
+    await api.run(workflow([script("first", "console.log(1)"), last]));
+    rmSync(join(directory, "last-a"));
+    clock.skip(HOUR * 0.75);
+    await api.ok("POST", "jobs/report/rerun", { OnlyFailed: true });
+    await api.wait("report");
+    clock.skip(HOUR * 0.3);
+    await expect
+      .poll(() => clock.skip(HOUR / 200) || names())
+      .toEqual(["report", "report@first.1", "report@last.2"]);
+    expect(await api.logs("report", "?stream=stdout")).toBe("1\na\n");
+    await expect.poll(() => clock.skip(HOUR) || names()).toEqual([]);
+  });
+
+  test("keeps its steps' names when those of a removed namesake are removed", async () => {
+    const clock = movableClock(SWEEP_INTERVAL_MS);
+    const { api } = await twoNodes({ clock });
+    const names = async () => (await api.get("jobs")).Items.map(({ Name }) => Name).sort();
+    await api.run(workflow([script("only", "console.log(1)")], { TTLAfterFinished: "5m" }));
+    const holder = reader("holder", { Job: "report" }, { Constraints: ["name=c"] });
+    holder.Tasks[0].Timeouts = { QueueTimeout: "100h" };
+    await api.submit(holder);
+    clock.skip(HOUR);
+    await expect.poll(names).toEqual(["holder", "report@only.1"]);
+    await api.run(workflow([script("only", "console.log(2)")]));
+    await api.ok("DELETE", "jobs/holder");
+    await expect.poll(() => clock.skip(HOUR) || names()).toEqual(["holder", "report", "report@only.1"]);
+    expect(await api.logs("report@only.1")).toBe("2\n");
+  });
+
   test("with a mistake in its steps is refused", async () => {
     const { api } = await clusterOf({});
     const step = (Name, job) => script(Name, "", job);
