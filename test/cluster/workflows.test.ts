@@ -287,6 +287,24 @@ describe("a workflow", () => {
     expect(await api.logs("report@only.1")).toBe("2\n");
   });
 
+  test("may have 64 steps, each of which has a job's size limit", async () => {
+    const { api } = await clusterOf({});
+    const chain = Array.from({ length: 63 }, (_, at) => reader(`s${at + 1}`, { Job: `s${at}` }));
+    const validate = (steps) => api.call("POST", "jobs/validate", workflow(steps));
+    expect((await validate([script("s0", ""), ...chain])).status).toBe(200);
+    const sized = (Name, count) => {
+      const Env = Object.fromEntries(Array.from({ length: count }, (_, at) => [`V${at}`, "x".repeat(2000)]));
+      return script(Name, "", { task: { Env } });
+    };
+    for (const [steps, reason] of [
+      [[sized("a", 1), sized("b", 35)], "the step b is"],
+      [[..."abcde"].map((name) => sized(name, 30)), "the workflow is"],
+    ]) {
+      const { status, body } = await validate(steps);
+      expect([status, body.Message]).toEqual([413, expect.stringContaining(reason)]);
+    }
+  });
+
   test("with a mistake in its steps is refused", async () => {
     const { api } = await clusterOf({});
     const step = (Name, job) => script(Name, "", job);

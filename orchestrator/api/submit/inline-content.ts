@@ -28,6 +28,7 @@ import {
   READY_MADE_PREFIX,
   withUploadedModules,
 } from "../../../core/model/uploads.ts";
+import { jobsOf } from "../../../core/model/workflow.ts";
 import { sha256 } from "../../../core/platform/ids.ts";
 import { PACKAGE_ROOT } from "../../../core/platform/package.ts";
 import type { BlobStore } from "../../blobs/blob-store.ts";
@@ -38,6 +39,8 @@ import { scriptOf } from "./scripts.ts";
 const INLINE_BYTES_MAX = 2 * KiB;
 const INLINE_TOTAL_BYTES_MAX = 8 * KiB;
 const SPEC_BYTES_MAX = 64 * KiB;
+/** A workflow is never sent to a node, but its record is written whenever one of its steps ends. */
+const WORKFLOW_BYTES_MAX = 256 * KiB;
 
 export type Uploads = ReadonlyMap<string, Uint8Array>;
 export type JobBlobs = Pick<BlobStore, "size" | "put">;
@@ -73,7 +76,9 @@ export async function storeInlineContent(
       source.Params = { Blob: digest, Size: bytes.length, MediaType, ...needs };
     }
   }
-  checkSpecSize(spec);
+  if (spec.Steps) checkSize(spec, "the workflow", WORKFLOW_BYTES_MAX);
+  for (const job of jobsOf(spec))
+    checkSize(job, spec.Steps ? `the step ${job.Name}` : "the job", SPEC_BYTES_MAX);
   for (const bytes of large) await blobs.put(bytes);
   return spec;
 }
@@ -118,12 +123,12 @@ async function builtinModule(file: string): Promise<Uint8Array | undefined> {
   throw invalid(`There is no ready-made module ${quote(name)}`, suggest(name, READY_MADE_MODULES));
 }
 
-function checkSpecSize(spec: JobSpec): void {
+function checkSize(spec: JobSpec, what: string, bytesMax: number): void {
   const bytes = Buffer.byteLength(JSON.stringify(spec));
-  if (bytes <= SPEC_BYTES_MAX) return;
+  if (bytes <= bytesMax) return;
   throw new DunlinError(
     "TooLarge",
-    `Apart from its files the job is ${formatBytes(bytes)}, and the limit is ${formatBytes(SPEC_BYTES_MAX)}`,
+    `Apart from its files ${what} is ${formatBytes(bytes)}, and the limit is ${formatBytes(bytesMax)}`,
     "Move long arguments and variables into an input file.",
   );
 }
