@@ -305,6 +305,22 @@ describe("a workflow", () => {
     }
   });
 
+  test("never runs one step's file for another's of the same name", async () => {
+    const { api } = await twoNodes();
+    const step = (Name) =>
+      script(Name, "", { task: { Engine: { Type: "javascript", Params: { File: `${Name}/main.js` } } } });
+    const post = (fields) => {
+      const body = new FormData();
+      body.append("job", JSON.stringify(workflow([step("p"), step("q")])));
+      for (const field of fields) body.append(field, new Blob([`console.log("${field}")`]), "main.js");
+      return fetch(`${api.url}/api/v1/orchestrator/jobs?wait=30s`, { method: "POST", body });
+    };
+    for (const fields of [["file"], ["file", "file"], ["p/main.js"]])
+      expect((await (await post(fields)).json()).Message).toContain("can't tell apart");
+    await (await post(["p/main.js", "q/main.js"])).json();
+    expect(await stdout(api)).toBe("p/main.js\nq/main.js\n");
+  });
+
   test("with a mistake in its steps is refused", async () => {
     const { api } = await clusterOf({});
     const step = (Name, job) => script(Name, "", job);

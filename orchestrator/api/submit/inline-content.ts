@@ -1,5 +1,5 @@
 import { readFile } from "node:fs/promises";
-import { join } from "node:path";
+import { join, win32 } from "node:path";
 import { DunlinError, invalid } from "../../../core/base/errors.ts";
 import { quote, suggest } from "../../../core/base/messages.ts";
 import { formatBytes, KiB } from "../../../core/base/units.ts";
@@ -26,6 +26,7 @@ import {
 import {
   READY_MADE_MODULES,
   READY_MADE_PREFIX,
+  uploadsNamedBy,
   withUploadedModules,
 } from "../../../core/model/uploads.ts";
 import { jobsOf } from "../../../core/model/workflow.ts";
@@ -55,10 +56,11 @@ export async function storeInlineContent(
   const large: Uint8Array[] = [];
   const scripts = allTasksOf(spec).flatMap((task) => scriptOf(task) ?? []);
   const modules = allTasksOf(spec).flatMap(moduleSourcesOf);
+  const named = uploadsNamedBy(spec);
   let inlineBytes = 0;
 
   for (const source of allTasksOf(spec).flatMap(sourcesOf).filter(isInline)) {
-    const content = await contentOf(source, uploads, blobs);
+    const content = await contentOf(source, (file) => uploadOf(file, named, uploads), blobs);
     if (!content) continue;
     const script = scripts.find((each) => each.source === source);
     const { bytes, mediaType } = script ? await script.compile(content) : content;
@@ -90,7 +92,7 @@ function moduleSourcesOf(task: Task): Spec[] {
 /** The source's content, unless it is a blob already. */
 async function contentOf(
   source: Spec<InlineParams>,
-  uploads: Uploads,
+  uploaded: (file: string) => Uint8Array,
   blobs: JobBlobs,
 ): Promise<Content | undefined> {
   const { Params } = source;
@@ -103,13 +105,27 @@ async function contentOf(
     source.Params = { ...Params, Size };
     return undefined;
   }
-  const bytes =
-    (await builtinModule(Params.File)) ??
-    uploads.get(Params.File) ??
-    uploads.get(Params.File.replace(/^.*[\\/]/, ""));
-  if (bytes) return { bytes, mediaType: Params.MediaType ?? FILE_MEDIA_TYPE };
+  const bytes = (await builtinModule(Params.File)) ?? uploaded(Params.File);
+  return { bytes, mediaType: Params.MediaType ?? FILE_MEDIA_TYPE };
+}
+
+/** curl and browsers send a file's name without its directory, which does unless the job names two such files. */
+function uploadOf(file: string, named: string[], uploads: Uploads): Uint8Array {
+  const exact = uploads.get(file);
+  if (exact) return exact;
+  const { basename, normalize } = win32;
+  const namesake = named.find(
+    (other) => basename(other) === basename(file) && normalize(other) !== normalize(file),
+  );
+  if (namesake !== undefined)
+    throw invalid(
+      `The job names ${quote(file)} and ${quote(namesake)}, which a file's name alone can't tell apart`,
+      "Send each in a field that is named for its path, as in curl -F a/main.js=@a/main.js, or use `dunlin job run`.",
+    );
+  const bytes = uploads.get(basename(file));
+  if (bytes) return bytes;
   throw invalid(
-    `The job names the file ${quote(Params.File)}, which was neither uploaded nor mounted as an input`,
+    `The job names the file ${quote(file)}, which was neither uploaded nor mounted as an input`,
     "Send it along: curl -F job=@job.yaml -F file=@FILE, or `dunlin job run job.yaml`. In the dashboard, choose the file.",
   );
 }
