@@ -1,5 +1,6 @@
 import { DunlinError, invalid } from "../../core/base/errors.ts";
 import { intendedWord, quote, suggest } from "../../core/base/messages.ts";
+import { mixesResults, OWN_KEY_HINT } from "../../core/jobfile/schema/result-checks.ts";
 import { hasEnded, type Job, resultPartsOf } from "../../core/model/job.ts";
 import { allTasksOf, goesOnUntilStopped, type JobSpec } from "../../core/model/job-spec.ts";
 import {
@@ -71,6 +72,12 @@ function producersIn({ spec }: Job, { Step }: JobSourceParams): JobSpec[] {
     );
   const read = spec.Steps?.filter(({ Name }) => Name === (Step ?? Name)) ?? [spec];
   const producers = read.filter(({ Tasks }) => storesResults(Tasks[0]));
+  const mixed = producers.find(mixesResults);
+  if (mixed)
+    throw invalid(
+      `The runs of ${mixed.Name} put their files under one S3 key, so they can't be told apart`,
+      `Read them with an s3 source, or run it again with another key. ${OWN_KEY_HINT}`,
+    );
   if (producers.length > 0) return producers;
   throw invalid(
     `${spec.Name} has stored no results, since its publisher is ${read[0]?.Tasks[0].Publisher.Type}`,

@@ -326,7 +326,14 @@ describe("a workflow", () => {
     const step = (Name, job) => script(Name, "", job);
     const noop = { task: { Publisher: { Type: "noop" } } };
     const values = Array.from({ length: 17 }, (_, index) => index);
+    const toS3 = (Key, Encoding, job) =>
+      step("a", { task: { Publisher: { Type: "s3", Params: { Bucket: "results", Key, Encoding } } }, ...job });
+    const readsA = reader("b", { Job: "a" });
     for (const [job, reason] of [
+      [workflow([toS3("one.tar.gz", "gzip", { Matrix: { A: [1, 2] } })]), "would replace another's"],
+      [workflow([toS3("one.tar.gz", "gzip"), readsA]), "would share their S3 key"],
+      [workflow([toS3("all", "plain"), readsA]), "would share their S3 key"],
+      [workflow([toS3("{jobID}", "plain", { Type: "ops" }), readsA]), "would share their S3 key"],
       [
         workflow([step("a", { DependsOn: "b" }), reader("b", { Job: "a" })]),
         "cycle: a needs b needs a",

@@ -16,8 +16,16 @@ describe.skipIf(!hasMinio())("a job source reads results in S3", () => {
   const minio = useMinio();
 
   test.each(["gzip", "plain"])("that are encoded as %s", async (Encoding) => {
-    const Params = { Bucket: await minio.bucket(), Key: "{nodeName}", Encoding };
+    const Params = { Bucket: await minio.bucket(), Key: "{jobID}/{nodeName}", Encoding };
     await expectReadBack(await clusterOf({ pi: { s3: minio.account() } }), { Type: "s3", Params });
+  });
+
+  test("unless several runs put their files under one key", async () => {
+    const { api } = await clusterOf({ pi: { s3: minio.account() } });
+    const Params = { Bucket: await minio.bucket(), Key: "all", Encoding: "plain" };
+    await api.run(script("p", WRITES, { Count: 2, task: { ...OUT, Publisher: { Type: "s3", Params } } }));
+    const { body } = await api.call("POST", "jobs", reader("r", { Job: "p" }));
+    expect(body.Message).toContain("put their files under one S3 key");
   });
 
   test("with the credentials that published them", async () => {

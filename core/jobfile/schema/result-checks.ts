@@ -1,11 +1,11 @@
-import { wrongField } from "../../base/problems.ts";
+import { type Path, wrongField } from "../../base/problems.ts";
 import type { JobSpec } from "../../model/job-spec.ts";
 import { forwardsMessages, isLongRunning, isPerNode, sendsStdout } from "../../model/job-spec.ts";
 import { isUniqueKey, labelsIn, placeholdersIn, uniqueKey } from "../../model/task/key-template.ts";
 import type { LocalPublisherParams, S3PublisherParams } from "../../model/task/storage.ts";
 import { deletesInputs } from "../../model/task/task.ts";
 
-const OWN_KEY_HINT = "Put {executionID} in the publisher's Key.";
+export const OWN_KEY_HINT = "Put {executionID} in the publisher's Key.";
 
 /** @throws if the job could delete a file that is stored nowhere else. */
 export function checkDeletion(spec: JobSpec): void {
@@ -49,6 +49,29 @@ export function resultWarnings(spec: JobSpec): string[] {
   return isShared(spec, s3) || (s3.Encoding === "gzip" && isReused(spec, s3))
     ? [`Its results may overwrite each other. ${OWN_KEY_HINT}`]
     : [];
+}
+
+/** Whether several runs put plain files under one S3 prefix, so that no run's own can be read back. */
+export function mixesResults(spec: JobSpec): boolean {
+  const s3 = s3Of(spec);
+  return s3?.Encoding === "plain" && !needsOwnKey(spec) && isShared(spec, s3);
+}
+
+/** @throws if a step's results in S3 could replace one another, or reach a later step mixed up. */
+export function checkStepKey(step: JobSpec, runs: number, isRead: boolean, at: Path): void {
+  const s3 = s3Of(step);
+  if (!s3 || needsOwnKey(step)) return;
+  const path = [...at, "Tasks"];
+  // Each run of a step, in each version and each firing of the workflow, is a job with its own ID.
+  const isPerJob = placeholdersIn(s3.Key).includes("jobID");
+  if (s3.Encoding === "gzip" && runs > 1 && !isPerJob)
+    throw wrongField(path, "each combination's archive would replace another's", OWN_KEY_HINT);
+  if (isRead && (!isPerJob || mixesResults(step)))
+    throw wrongField(
+      path,
+      "another step reads its results, which would share their S3 key with those of other runs",
+      OWN_KEY_HINT,
+    );
 }
 
 /** The S3 publisher's parameters, if two executions could get the same key. */

@@ -9,6 +9,7 @@ import { isCron } from "../../model/trigger.ts";
 import { combinationsOf, inDependencyOrder, nameOfValues } from "../../model/workflow.ts";
 import { boundedList, flag, matching, text, textMap } from "./fields.ts";
 import { checkReference } from "./reference-schema.ts";
+import { checkStepKey } from "./result-checks.ts";
 import { VARIABLE_NAME, VARIABLE_NAME_HINT } from "./spec-schema.ts";
 
 export const STEPS_MAX = 64;
@@ -134,6 +135,9 @@ export function linkSteps(given: StepSpec[]): StepSpec[] {
   });
   checkForCycle(steps);
   checkRuns(steps);
+  const read = steps.flatMap(({ Tasks }) => Tasks.flatMap(jobSourcesOf)).map(({ Job }) => Job);
+  for (const [index, step] of steps.entries())
+    checkStepKey(step, combinationsOf(step.Matrix).length, read.includes(step.Name), ["Steps", index]);
   return steps;
 }
 
