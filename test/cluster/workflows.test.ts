@@ -321,6 +321,22 @@ describe("a workflow", () => {
     expect(await stdout(api)).toBe("p/main.js\nq/main.js\n");
   });
 
+  test("that has completed goes on with the nodes that a step skipped", async () => {
+    const { api, directory, runs, cli } = await twoNodes();
+    expect(await cli(["node", "cordon", "b"])).toMatchObject({ code: 0 });
+    const map = flaky(directory, "map", { Type: "ops", Nodes: ["a", "b"] });
+    await api.run(workflow([map, reader("merge", { Job: "map" })]));
+    expect(await stdout(api)).toBe("/in/a/stdout: a\n");
+    await cli(["node", "uncordon", "b"]);
+    expect(await cli(["job", "rerun", "--failed", "report"])).toMatchObject({
+      code: 0,
+      stdout: "/in/a/stdout: a\n/in/b/stdout: b\n",
+    });
+    expect(runs()).toEqual(["map a", "map b"]);
+    const again = await api.call("POST", "jobs/report/rerun", { OnlyFailed: true });
+    expect(again.body.Message).toContain("no step that failed or was skipped");
+  });
+
   test("with a mistake in its steps is refused", async () => {
     const { api } = await clusterOf({});
     const step = (Name, job) => script(Name, "", job);

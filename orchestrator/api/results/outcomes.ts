@@ -28,12 +28,15 @@ async function unfinishedNodes(services: Services, job: Job | undefined): Promis
 
 /** The part of an ended job that a rerun of its failures must run. @throws if there is none. */
 export async function restOf(services: Services, job: Job): Promise<RestOfJob> {
-  if (job.stepRuns?.some(({ state }) => state !== "Completed"))
-    return { stepRuns: await restOfWorkflow(services, job, job.stepRuns) };
-  if (!runTraitsOf(job.spec).skipsNodes && !job.stepRuns)
-    throw invalid("OnlyFailed: is for ops jobs and workflows", "Rerun the whole job.");
-  const targets = await unfinishedNodes(services, job);
-  if (targets.length > 0) return { targets, continues: resultPartsOf(job) };
+  if (job.stepRuns) {
+    const stepRuns = await restOfWorkflow(services, job, job.stepRuns);
+    if (stepRuns.some(({ state }) => state === "Waiting")) return { stepRuns };
+  } else {
+    if (!runTraitsOf(job.spec).skipsNodes)
+      throw invalid("OnlyFailed: is for ops jobs and workflows", "Rerun the whole job.");
+    const targets = await unfinishedNodes(services, job);
+    if (targets.length > 0) return { targets, continues: resultPartsOf(job) };
+  }
   throw new DunlinError(
     "ResourceInUse",
     `The job has no ${job.stepRuns ? "step" : "node"} that failed or was skipped`,
@@ -41,25 +44,30 @@ export async function restOf(services: Services, job: Job): Promise<RestOfJob> {
   );
 }
 
-/** Keeps what has completed, unless it follows a step that runs again and so may read other results. */
+/**
+ * Keeps what has completed, unless it follows a step that runs again and so may read other results.
+ * The nodes that a completed step skipped are tried only if nothing else is left, because a node that
+ * is still offline would fail that step, and the workflow could never get past its real failure.
+ */
 async function restOfWorkflow(
   services: Services,
   { spec }: Job,
   runs: StepRun[],
 ): Promise<StepRun[]> {
+  const hasCompleted = runs.every(({ state }) => state === "Completed");
   const redone = new Set<string>();
   const rest: StepRun[] = [];
   for (const run of runs) {
     const { step, values, continues = [], job } = run;
     const { DependsOn = [] } = spec.Steps?.find(({ Name }) => Name === step) ?? {};
     const isOutdated = DependsOn.some((name) => redone.has(name));
-    if (run.state === "Completed" && !isOutdated) {
+    const targets =
+      isOutdated || !job ? [] : await unfinishedNodes(services, await services.records.jobAt(job));
+    if (run.state === "Completed" && !isOutdated && !(hasCompleted && targets.length > 0)) {
       rest.push(run);
       continue;
     }
     redone.add(step);
-    const targets =
-      isOutdated || !job ? [] : await unfinishedNodes(services, await services.records.jobAt(job));
     const kept = job && targets.length > 0 && { targets, continues: [...continues, job] };
     rest.push({ step, values, state: "Waiting", ...kept });
   }
