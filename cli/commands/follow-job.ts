@@ -36,11 +36,13 @@ export async function followSubmission(
 ): Promise<void> {
   const { JobID, JobVersion, Warnings, Changes, NodesTouched = 0 } = reply;
   printWarnings(withoutPlaceholderWarning(Warnings));
+  const { Job } = await client.job(JobID);
   if (Changes) {
     const what = Changes.length > 0 ? `changes ${listSome(Changes, 5)}` : "runs it again unchanged";
-    printStderr(`Version ${JobVersion} ${what} (${plural(NodesTouched, "node")} so far).`);
+    // A workflow has no nodes of its own.
+    const progress = Job.Steps ? "" : ` (${plural(NodesTouched, "node")} so far)`;
+    printStderr(`Version ${JobVersion} ${what}${progress}.`);
   }
-  const { Job } = await client.job(JobID);
   const keepsRunning = !detach && goesOnUntilStopped(Job);
   if (detach || keepsRunning) {
     if (output === "table") print(JobID);
@@ -123,6 +125,7 @@ export async function followJob(
 
 /** A later step may have made do without some nodes or steps, which its output does not show. */
 async function printIncompleteSteps(client: DunlinClient, job: JobReply["Job"]): Promise<void> {
+  const hints = new Set<string>();
   for (const { Step: step, Values: values, State, Message, JobID } of job.StepRuns ?? []) {
     const spec = job.Steps?.find(({ Name }) => Name === step);
     const isOps = JobID && spec && runTraitsOf(spec).skipsNodes;
@@ -130,6 +133,9 @@ async function printIncompleteSteps(client: DunlinClient, job: JobReply["Job"]):
     if ([{ State }, ...groups].every((each) => each.State === "Completed")) continue;
     const status = sentence(statusLine(State, Message));
     printStderr(`Step ${nameOfRun({ step, values })}: ${status}`, ...summaryLines(groups));
+    const hint = JobID && !isOps && (await client.job(JobID)).Job.State.Details?.Hint;
+    if (hint && !hints.has(hint)) printStderr(`  ${hint}`);
+    if (hint) hints.add(hint);
   }
 }
 

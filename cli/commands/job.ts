@@ -37,6 +37,7 @@ import { clientFor } from "./connect.ts";
 import { explainDelays, printLog } from "./follow-job.ts";
 
 const EXECUTIONS_SHOWN_MAX = 20;
+const SEE_STEPS = "Each step of a workflow runs as a job of its own, which `dunlin job describe` names.";
 
 export async function listJobs(
   flags: ListFlags & Pick<JobsQuery, "queue" | "search" | "state" | "type"> & { jobSet?: string },
@@ -95,7 +96,7 @@ export async function listExecutions(id: string, flags: VersionsFlags): Promise<
   const jobs = flags.allVersions ? await client.versions(Job.ID) : [];
   const jobOf = ({ JobVersion }: ExecutionView): JobView =>
     jobs.find(({ Version }) => Version === JobVersion) ?? Job;
-  printList(flags, executions, "No executions.", (each) => ({
+  printList(flags, executions, Job.Steps ? SEE_STEPS : "No executions.", (each) => ({
     VERSION: flags.allVersions ? each.JobVersion : undefined,
     ...executionRow(jobOf(each), each),
   }));
@@ -127,7 +128,10 @@ export async function listResults(id: string, flags: ClientFlags & ResultFlags):
 }
 
 export async function showNodes(id: string, flags: ClientFlags): Promise<void> {
-  printList(flags, await clientFor(flags).outcomes(id), "No nodes.", (node) => ({
+  const client = clientFor(flags);
+  const outcomes = await client.outcomes(id);
+  const isWorkflow = outcomes.length === 0 && (await client.job(id)).Job.Steps;
+  printList(flags, outcomes, isWorkflow ? SEE_STEPS : "No nodes.", (node) => ({
     NODE: node.NodeID,
     STATE: node.State,
     EXIT: node.ExitCode ?? "-",

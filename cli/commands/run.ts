@@ -102,14 +102,15 @@ export async function runModule(module: string, args: string[], flags: RunFlags)
   // An empty input is the same as none, which an older agent can run too.
   if (stdin?.length) uploads.set("stdin", stdin);
   const first = { ...run, stdin: stdin?.length ? "stdin" : undefined };
-  const job = later.length > 0 ? quickWorkflow(first, later, flags.allowPartial) : quickJob(first);
+  const workflow = later.length > 0 ? quickWorkflow(first, later, flags.allowPartial) : undefined;
+  const text = JSON.stringify(workflow ?? quickJob(first));
   const client = clientFor(flags);
-  if (flags.dryRun) {
-    const plan = await client.plan(JSON.stringify(job), uploads);
+  if (!flags.dryRun) return followSubmission(client, await submitJob(client, text, uploads), flags);
+  for (const step of workflow?.Steps ?? [undefined]) {
+    const plan = await client.plan(text, uploads, step?.Name);
     if (flags.output === "table") printPlan(plan);
-    else printData(flags, plan);
-  } else
-    await followSubmission(client, await submitJob(client, JSON.stringify(job), uploads), flags);
+    else printData(flags, plan, { isStream: workflow !== undefined });
+  }
 }
 
 /** Adds the program's file to `uploads`, unless it is an image or a ready-made module. */

@@ -1,6 +1,7 @@
 import { invalid } from "../base/errors.ts";
 import { parsePairs, parseSelector } from "../model/selectors.ts";
 import { scriptEngineOf } from "../model/task/engines/script.ts";
+import { isJobSource } from "../model/task/job-source.ts";
 import type { InputSource, Spec } from "../model/task/task.ts";
 
 /** One module and a few options, as `dunlin run` and `/api/v1/run` take them. */
@@ -99,7 +100,7 @@ export function quickWorkflow(
   first: QuickRun,
   later: Program[],
   isPartialAllowed?: boolean,
-): unknown {
+): Record<string, unknown> & { Steps: { Name: string }[] } {
   const { env, outputs, cpu, memory, disk, timeout, queueTimeout, publisher } = first;
   const shared = {
     env,
@@ -113,15 +114,21 @@ export function quickWorkflow(
     selectors: [],
   };
   const names: string[] = [];
+  // A source that names a step reads that step, so no step may have the name of a job that is read.
+  const sources = first.inputs.map(({ Source }) => Source);
+  const taken = new Set(sources.filter(isJobSource).map(({ Params }) => Params.Job));
   const Steps = [first, ...later].map((program, index) => {
     const stem = /[A-Za-z0-9][\w-]{0,50}/.exec(program.fileName ?? "")?.[0] ?? "step";
-    names.push(names.includes(stem) ? `${stem}-${index + 1}` : stem);
+    let name = stem;
+    for (let number = index + 1; taken.has(name); number++) name = `${stem}-${number}`;
+    taken.add(name);
+    names.push(name);
     const inputs = [{ Source: { Type: "job", Params: { Job: names[index - 1] } }, Target: "/in" }];
     const run = index === 0 ? first : { ...program, ...shared, inputs };
     const job = quickJob({ ...run, publisher: index === later.length ? publisher : undefined });
     return {
       ...job,
-      Name: names[index],
+      Name: name,
       JobSet: undefined,
       AllowPartial: index > 0 && isPartialAllowed,
     };

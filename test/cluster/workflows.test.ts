@@ -233,6 +233,18 @@ describe("a workflow", () => {
       stdout: "/in/a/stdout: a\n",
       stderr: expect.stringContaining("Step map: Failed: 1 of 2 nodes completed"),
     });
+    expect((await run("--dry-run")).stdout).toMatch(/Step map: It would.*Step reduce: It would/s);
+  });
+
+  test("from --then may read a job that has a program's name, and shows a failed step's hint", async () => {
+    const { api, cli } = await twoNodes();
+    const cwd = scratch();
+    writeFileSync(join(cwd, "list.js"), LIST);
+    writeFileSync(join(cwd, "fail.js"), "process.exit(1)");
+    await api.run(script("list", "console.log(1)"));
+    const run = (then) => cli(["run", "list.js", "-i", "job://list:/in", "--then", then], { cwd });
+    expect(await run("list.js")).toMatchObject({ code: 0, stdout: "/in/0/stdout: /in/0/stdout: 1\n" });
+    expect((await run("fail.js")).stderr).toContain("list it in AllowedExitCodes");
   });
 
   test("has the log of each task and each execution of its steps", async () => {
