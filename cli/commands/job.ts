@@ -37,7 +37,8 @@ import { clientFor } from "./connect.ts";
 import { explainDelays, printLog } from "./follow-job.ts";
 
 const EXECUTIONS_SHOWN_MAX = 20;
-const SEE_STEPS = "Each step of a workflow runs as a job of its own, which `dunlin job describe` names.";
+const SEE_STEPS =
+  "Each step of a workflow runs as a job of its own, which `dunlin job describe` names.";
 
 export async function listJobs(
   flags: ListFlags & Pick<JobsQuery, "queue" | "search" | "state" | "type"> & { jobSet?: string },

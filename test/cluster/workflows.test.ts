@@ -243,7 +243,10 @@ describe("a workflow", () => {
     writeFileSync(join(cwd, "fail.js"), "process.exit(1)");
     await api.run(script("list", "console.log(1)"));
     const run = (then) => cli(["run", "list.js", "-i", "job://list:/in", "--then", then], { cwd });
-    expect(await run("list.js")).toMatchObject({ code: 0, stdout: "/in/0/stdout: /in/0/stdout: 1\n" });
+    expect(await run("list.js")).toMatchObject({
+      code: 0,
+      stdout: "/in/0/stdout: /in/0/stdout: 1\n",
+    });
     expect((await run("fail.js")).stderr).toContain("list it in AllowedExitCodes");
   });
 
@@ -255,13 +258,17 @@ describe("a workflow", () => {
     await api.run(workflow([script("alone", "console.log('alone')"), both]));
     expect(await api.logs("report", "?task=prepare")).toBe("--- both ---\nprepared\n");
     expect(await api.logs("report", "?step=both&task=prepare")).toBe("prepared\n");
-    expect(await cli(["job", "logs", "report", "--step", "alone", "--task", "prepare"])).toMatchObject({
+    expect(
+      await cli(["job", "logs", "report", "--step", "alone", "--task", "prepare"]),
+    ).toMatchObject({
       code: 66,
       stderr: expect.stringContaining('The step alone has no task "prepare"'),
     });
     const [, { ExecutionID }] = (await api.get("jobs/report/results")).Items;
     expect(await api.logs("report", `?execution_id=${ExecutionID}`)).toBe("main\n");
-    expect(await api.logs("report", `?execution_id=${ExecutionID}&task=prepare`)).toBe("prepared\n");
+    expect(await api.logs("report", `?execution_id=${ExecutionID}&task=prepare`)).toBe(
+      "prepared\n",
+    );
   });
 
   test("keeps the steps that a rerun took over for as long as that version", async () => {
@@ -295,7 +302,9 @@ describe("a workflow", () => {
     await expect.poll(names).toEqual(["holder", "report@only.1"]);
     await api.run(workflow([script("only", "console.log(2)")]));
     await api.ok("DELETE", "jobs/holder");
-    await expect.poll(() => clock.skip(HOUR) || names()).toEqual(["holder", "report", "report@only.1"]);
+    await expect
+      .poll(() => clock.skip(HOUR) || names())
+      .toEqual(["holder", "report", "report@only.1"]);
     expect(await api.logs("report@only.1")).toBe("2\n");
   });
 
@@ -305,7 +314,9 @@ describe("a workflow", () => {
     const validate = (steps) => api.call("POST", "jobs/validate", workflow(steps));
     expect((await validate([script("s0", ""), ...chain])).status).toBe(200);
     const sized = (Name, count) => {
-      const Env = Object.fromEntries(Array.from({ length: count }, (_, at) => [`V${at}`, "x".repeat(2000)]));
+      const Env = Object.fromEntries(
+        Array.from({ length: count }, (_, at) => [`V${at}`, "x".repeat(2000)]),
+      );
       return script(Name, "", { task: { Env } });
     };
     for (const [steps, reason] of [
@@ -320,11 +331,14 @@ describe("a workflow", () => {
   test("never runs one step's file for another's of the same name", async () => {
     const { api } = await twoNodes();
     const step = (Name) =>
-      script(Name, "", { task: { Engine: { Type: "javascript", Params: { File: `${Name}/main.js` } } } });
+      script(Name, "", {
+        task: { Engine: { Type: "javascript", Params: { File: `${Name}/main.js` } } },
+      });
     const post = (fields) => {
       const body = new FormData();
       body.append("job", JSON.stringify(workflow([step("p"), step("q")])));
-      for (const field of fields) body.append(field, new Blob([`console.log("${field}")`]), "main.js");
+      for (const field of fields)
+        body.append(field, new Blob([`console.log("${field}")`]), "main.js");
       return fetch(`${api.url}/api/v1/orchestrator/jobs?wait=30s`, { method: "POST", body });
     };
     for (const fields of [["file"], ["file", "file"], ["p/main.js"]])
@@ -334,17 +348,17 @@ describe("a workflow", () => {
   });
 
   test("that has completed goes on with the nodes that a step skipped", async () => {
-    const { api, directory, runs, cli } = await twoNodes();
-    expect(await cli(["node", "cordon", "b"])).toMatchObject({ code: 0 });
-    const map = flaky(directory, "map", { Type: "ops", Nodes: ["a", "b"] });
+    const { cluster, api, directory, runs, cli } = await twoNodes();
+    const declining = await cluster.addAgent({ name: "c" });
+    const map = flaky(directory, "map", { Type: "ops", Constraints: ["name!=b"] });
     await api.run(workflow([map, reader("merge", { Job: "map" })]));
     expect(await stdout(api)).toBe("/in/a/stdout: a\n");
-    await cli(["node", "uncordon", "b"]);
+    await cluster.restart(declining, { name: "c", allowedPaths: [`${directory}:rw`] });
     expect(await cli(["job", "rerun", "--failed", "report"])).toMatchObject({
       code: 0,
-      stdout: "/in/a/stdout: a\n/in/b/stdout: b\n",
+      stdout: "/in/a/stdout: a\n/in/c/stdout: c\n",
     });
-    expect(runs()).toEqual(["map a", "map b"]);
+    expect(runs()).toEqual(["map a", "map c"]);
     const again = await api.call("POST", "jobs/report/rerun", { OnlyFailed: true });
     expect(again.body.Message).toContain("no step that failed or was skipped");
   });
@@ -355,10 +369,16 @@ describe("a workflow", () => {
     const noop = { task: { Publisher: { Type: "noop" } } };
     const values = Array.from({ length: 17 }, (_, index) => index);
     const toS3 = (Key, Encoding, job) =>
-      step("a", { task: { Publisher: { Type: "s3", Params: { Bucket: "results", Key, Encoding } } }, ...job });
+      step("a", {
+        task: { Publisher: { Type: "s3", Params: { Bucket: "results", Key, Encoding } } },
+        ...job,
+      });
     const readsA = reader("b", { Job: "a" });
     for (const [job, reason] of [
-      [workflow([toS3("one.tar.gz", "gzip", { Matrix: { A: [1, 2] } })]), "would replace another's"],
+      [
+        workflow([toS3("one.tar.gz", "gzip", { Matrix: { A: [1, 2] } })]),
+        "would replace another's",
+      ],
       [workflow([toS3("one.tar.gz", "gzip"), readsA]), "would share their S3 key"],
       [workflow([toS3("all", "plain"), readsA]), "would share their S3 key"],
       [workflow([toS3("{jobID}", "plain", { Type: "ops" }), readsA]), "would share their S3 key"],

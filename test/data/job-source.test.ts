@@ -23,7 +23,9 @@ describe.skipIf(!hasMinio())("a job source reads results in S3", () => {
   test("unless several runs put their files under one key", async () => {
     const { api } = await clusterOf({ pi: { s3: minio.account() } });
     const Params = { Bucket: await minio.bucket(), Key: "all", Encoding: "plain" };
-    await api.run(script("p", WRITES, { Count: 2, task: { ...OUT, Publisher: { Type: "s3", Params } } }));
+    await api.run(
+      script("p", WRITES, { Count: 2, task: { ...OUT, Publisher: { Type: "s3", Params } } }),
+    );
     const { body } = await api.call("POST", "jobs", reader("r", { Job: "p" }));
     expect(body.Message).toContain("put their files under one S3 key");
   });

@@ -137,7 +137,10 @@ export function linkSteps(given: StepSpec[]): StepSpec[] {
   checkRuns(steps);
   const read = steps.flatMap(({ Tasks }) => Tasks.flatMap(jobSourcesOf)).map(({ Job }) => Job);
   for (const [index, step] of steps.entries())
-    checkStepKey(step, combinationsOf(step.Matrix).length, read.includes(step.Name), ["Steps", index]);
+    checkStepKey(step, combinationsOf(step.Matrix).length, read.includes(step.Name), [
+      "Steps",
+      index,
+    ]);
   return steps;
 }
 

@@ -5,8 +5,8 @@ import { integer, oneOf, reading, text } from "../../../core/jobfile/schema/fiel
 import { type Execution, type ExecutionRef, refOf } from "../../../core/model/execution.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { LogPlaces, PLACES_LENGTH_MAX, SOURCE } from "../../../core/model/log-places.ts";
-import { streamResponse, TEXT_HEADERS } from "../../http/streams.ts";
 import { partsOfRuns } from "../../../core/model/workflow.ts";
+import { streamResponse, TEXT_HEADERS } from "../../http/streams.ts";
 import { webSocketResponse } from "../../http/websocket.ts";
 import { wantsWebSocket } from "../../http/websocket-upgrade.ts";
 import { logMessages } from "../bacalhau/log-messages.ts";
