@@ -12,6 +12,7 @@ import { NodeRegistry } from "./fleet/node-registry.ts";
 import type { ResultRequests } from "./fleet/result-requests.ts";
 import type { TriggerActivity } from "./fleet/trigger-activity.ts";
 import type { VitalsHistory } from "./fleet/vitals-history.ts";
+import { AppliedJobs } from "./jobs/applied-jobs.ts";
 import { Jobs } from "./jobs/jobs.ts";
 import { Queues } from "./jobs/queues.ts";
 import { Notifier, type WebhookSettings } from "./notifications/notifier.ts";
@@ -48,6 +49,7 @@ export interface Orchestrator extends Omit<Parts, "store"> {
   /** Notified with the ID of each job that changes. */
   watchers: Watchers;
   jobs: Jobs;
+  appliedJobs: AppliedJobs;
   queues: Queues;
   nodeRegistry: NodeRegistry;
   disconnections: Disconnections;
@@ -107,6 +109,7 @@ export function startOrchestrator(options: OrchestratorOptions): Promise<Orchest
     await upgrades.resume();
     fleet.connect();
 
+    const jobs = new Jobs({ ...parts, watchers });
     return {
       ...platform,
       now,
@@ -114,7 +117,8 @@ export function startOrchestrator(options: OrchestratorOptions): Promise<Orchest
       records,
       blobOwners: new BlobOwners(store),
       watchers,
-      jobs: new Jobs({ ...parts, watchers }),
+      jobs,
+      appliedJobs: new AppliedJobs(parts, jobs),
       queues: new Queues(writer),
       nodeRegistry,
       disconnections,

@@ -1,5 +1,6 @@
 import { STATUS_CODES } from "node:http";
 import { RunError } from "../../core/base/failure.ts";
+import { Mask } from "../../core/base/mask.ts";
 import { shortened } from "../../core/base/messages.ts";
 import { KiB } from "../../core/base/units.ts";
 import { HEADER_VALUE, type HttpPublisherParams } from "../../core/model/task/storage.ts";
@@ -8,7 +9,6 @@ import type { Body, Headers, Http, Reply } from "../../core/remote/http.ts";
 import { brokenTransfer, refusalFor, UntrustedCertificate } from "../../core/remote/refusals.ts";
 import { publicPartOf } from "../../core/remote/web.ts";
 import type { Meter } from "../link/meter.ts";
-import { Mask } from "../secrets/mask.ts";
 import type { Destination } from "./destination.ts";
 
 /** A batch fits the 1 MB that nginx and many other servers accept by default. */

@@ -1,10 +1,10 @@
 import { formatDuration } from "../../core/base/duration.ts";
 import { type Failure, failure, failureOf, RunError } from "../../core/base/failure.ts";
 import { STDERR, STDOUT } from "../../core/base/frames.ts";
+import { Mask } from "../../core/base/mask.ts";
 import { allowsExitCode, runMsMax, type Task } from "../../core/model/task/task.ts";
 import { Alarm, type Clock } from "../../core/platform/clock.ts";
 import { type EngineRun, type Exit, STOPPED, SUSPENDED } from "../engines/engine.ts";
-import { Mask } from "../secrets/mask.ts";
 
 export interface Ending {
   exitCode?: number;

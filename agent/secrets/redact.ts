@@ -1,7 +1,7 @@
 import { messageOf } from "../../core/base/errors.ts";
 import { FAILURE_TEXT_MAX, type Failure, failureOf, RunError } from "../../core/base/failure.ts";
+import { Mask } from "../../core/base/mask.ts";
 import type { EgressReceipt } from "../../core/model/net/network.ts";
-import { Mask } from "./mask.ts";
 
 /** Keeps secrets out of a run's reports, which may quote its task or a server. */
 

@@ -1,5 +1,6 @@
 import { DunlinError } from "../../core/base/errors.ts";
 import { RunError } from "../../core/base/failure.ts";
+import { Mask } from "../../core/base/mask.ts";
 import type { ExecutionRef } from "../../core/model/execution.ts";
 import { type Reference, referencesIn, resolved } from "../../core/model/task/secret-references.ts";
 import type { Task } from "../../core/model/task/task.ts";
@@ -9,7 +10,6 @@ import { type Assignment, tasksOf } from "../../core/protocol/messages.ts";
 import type { BlobClient } from "../link/blob-client.ts";
 import type { Journal } from "../store/journal.ts";
 import { keys } from "../store/layout.ts";
-import { Mask } from "./mask.ts";
 
 /** How long a run waits for newer values before it starts with the stored ones. */
 const REFRESH_MS_MAX = 3000;

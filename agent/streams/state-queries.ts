@@ -1,11 +1,11 @@
 import { FAILURE_TEXT_MAX, failureOf } from "../../core/base/failure.ts";
+import { Mask } from "../../core/base/mask.ts";
 import type { Cancel, Clock } from "../../core/platform/clock.ts";
 import {
   STATE_BYTES_MAX,
   type StateQuestion,
   type StateReply,
 } from "../../core/protocol/messages.ts";
-import { Mask } from "../secrets/mask.ts";
 import type { StoredState } from "./stored-state.ts";
 
 /** A copy is dropped once no part of it has been asked for in this time. */

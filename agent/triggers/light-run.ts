@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { type Failure, failureOf } from "../../core/base/failure.ts";
 import { STDERR, STDOUT } from "../../core/base/frames.ts";
+import { Mask } from "../../core/base/mask.ts";
 import { runMsMax } from "../../core/model/task/task.ts";
 import type { Clock } from "../../core/platform/clock.ts";
 import { removeTree, Workspace } from "../disk/workspace.ts";
@@ -8,7 +9,6 @@ import type { Engine, EngineRun, Series } from "../engines/engine.ts";
 import type { Exchange } from "../engines/handler-protocol.ts";
 import { MESSAGE_BYTES_MAX, messageTooLarge } from "../publishers/mqtt.ts";
 import { execute } from "../runs/execute.ts";
-import { Mask } from "../secrets/mask.ts";
 import { redactedFailure } from "../secrets/redact.ts";
 import type { Firing, RunEnd } from "./firing.ts";
 

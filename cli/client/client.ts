@@ -2,6 +2,8 @@ import type { IncomingMessage } from "node:http";
 import type { Readable } from "node:stream";
 import type {
   ApiTokenView,
+  AppliedJobView,
+  ApplyReply,
   AuditView,
   BundleView,
   CallerView,
@@ -136,6 +138,35 @@ export class DunlinClient {
     return this.#sendJob("jobs/diff", job, uploads);
   }
 
+  /** Submits a named job, unless it has been applied in this form. */
+  apply(
+    job: input.JobSource,
+    uploads?: input.Uploads,
+    { applySet, dryRun, force, adopt, plannedQueues, ...options }: input.ApplyOptions = {},
+  ): Promise<ApplyReply> {
+    const query = {
+      apply_set: applySet,
+      dry_run: dryRun,
+      force,
+      adopt,
+      planned_queues: plannedQueues,
+    };
+    return this.#sendJob("jobs/apply", job, uploads, { ...options, query, isRepeatable: true });
+  }
+
+  /** The jobs that an apply set has applied and not pruned. */
+  appliedJobs(applySet: string): Promise<AppliedJobView[]> {
+    return this.#items(itemPath("apply-sets", applySet));
+  }
+
+  /** Stops a job that the set applied, and takes it out of the set. */
+  prune(
+    applySet: string,
+    job: { Namespace: string; Name: string; JobVersion?: number },
+  ): Promise<{ EvaluationID: string }> {
+    return this.#api.submit("POST", `${itemPath("apply-sets", applySet)}/prune`, job);
+  }
+
   executions(id: string, query: input.VersionsQuery = {}): Promise<ExecutionView[]> {
     return this.#items(`${jobPath(id)}/executions`, query);
   }
@@ -184,7 +215,7 @@ export class DunlinClient {
 
   /** For a workflow, this plans one step, by default the first. */
   plan(job: input.JobSource, uploads?: input.Uploads, step?: string): Promise<PlanReply> {
-    return this.#sendJob("jobs/plan", job, uploads, { ...NODE_QUERY, step });
+    return this.#sendJob("jobs/plan", job, uploads, { ...NODE_QUERY, query: { step } });
   }
 
   async job(id: string, query: input.JobQuery = {}): Promise<JobReply> {
@@ -551,9 +582,11 @@ export class DunlinClient {
     path: string,
     job: input.JobSource,
     uploads: input.Uploads = new Map(),
-    options: input.SubmitOptions & { graceMs?: number; step?: string } = {},
+    options: input.SubmitOptions &
+      Pick<Content, "graceMs" | "isRepeatable"> & { query?: Query } = {},
   ): Promise<T> {
-    const { idempotencyKey, expectedVersion, onSent, graceMs, step } = options;
+    const { idempotencyKey, expectedVersion, onSent, graceMs, query } = options;
+    const { isRepeatable = idempotencyKey !== undefined } = options;
     const form = new FormData();
     const source = typeof job === "string" || job instanceof Uint8Array ? job : JSON.stringify(job);
     form.append("job", new Blob([source as BlobPart]), "job");
@@ -568,8 +601,8 @@ export class DunlinClient {
     return this.#api.json(
       "POST",
       path,
-      { expected_version: expectedVersion?.toString(), step },
-      { headers, body, onSent, graceMs, isRepeatable: idempotencyKey !== undefined },
+      { expected_version: expectedVersion?.toString(), ...query },
+      { headers, body, onSent, graceMs, isRepeatable },
     );
   }
 }

@@ -106,6 +106,19 @@ export interface SubmitOptions {
   onSent?(bytes: number, totalBytes: number): void;
 }
 
+export interface ApplyOptions extends Omit<SubmitOptions, "idempotencyKey"> {
+  /** The apply set that the job belongs to. Without it, the job stays in the set that it is in. */
+  applySet?: string;
+  /** Changes nothing, and gives the diff. */
+  dryRun?: boolean;
+  /** Submits a job that would be skipped. */
+  force?: boolean;
+  /** Takes the job from the apply set that has it. */
+  adopt?: boolean;
+  /** For a dry run, the queues that will be set first. */
+  plannedQueues?: string[];
+}
+
 export type OneJob = { job_version?: number };
 export type JobQuery = OneJob & { include?: ("executions" | "history")[]; wait?: string };
 export type VersionsQuery = OneJob & { all_job_versions?: boolean };

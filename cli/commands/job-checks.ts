@@ -1,20 +1,19 @@
-import { DunlinError, type ErrorCode } from "../../core/base/errors.ts";
 import { plural } from "../../core/base/messages.ts";
-import { DocumentError, type Problem } from "../../core/base/problems.ts";
+import { DocumentError } from "../../core/base/problems.ts";
 import { withoutPlaceholderWarning } from "../../core/jobfile/placeholder-warning.ts";
 import { jobFileSchema } from "../../core/jobfile/schema/job-file-schema.ts";
 import type { DunlinClient } from "../client/client.ts";
+import { type FileProblem, linesOfProblem, problemsIn } from "../input/file-problems.ts";
 import { type JobInFile, readJobFile } from "../input/job-file.ts";
 import type { TemplateFlags } from "../input/template-variables.ts";
 import { unknownTypesIn } from "../input/unknown-types.ts";
 import type { ClientFlags } from "../settings/options.ts";
+import { colouredDiff } from "../terminal/diff.ts";
 import { EXIT_CODES } from "../terminal/exit-codes.ts";
 import { type OutputFlags, printData, printOutput } from "../terminal/output.ts";
 import { printPlan } from "../terminal/plan.ts";
 import { print, printStderr, printWarnings } from "../terminal/print.ts";
 import { clientFor } from "./connect.ts";
-
-const FILE_ERROR_CODES: ErrorCode[] = ["BadRequest", "ValidationError", "TooLarge", "NotFound"];
 
 type ValidateFlags = ClientFlags & TemplateFlags & { online?: boolean };
 
@@ -22,7 +21,7 @@ interface FileReport {
   File: string;
   Jobs: number;
   Warnings: string[];
-  Problems: { Line?: number; Column?: number; Message: string; Hint: string }[];
+  Problems: Omit<FileProblem, "File">[];
 }
 
 export async function validateJobs(paths: string[], flags: ValidateFlags): Promise<void> {
@@ -43,17 +42,7 @@ async function validateFile(File: string, flags: ValidateFlags): Promise<FileRep
       );
     return { File, Jobs: jobs.length, Warnings, Problems: [] };
   } catch (error) {
-    if (!(error instanceof DunlinError) || !FILE_ERROR_CODES.includes(error.code)) throw error;
-    const problems: readonly Problem[] =
-      error instanceof DocumentError
-        ? error.problems
-        : [{ message: error.message, hint: error.hint }];
-    const Problems = problems.map(({ place, message, hint }) => ({
-      Line: place?.line,
-      Column: place?.column,
-      Message: message,
-      Hint: hint,
-    }));
+    const Problems = problemsIn(File, error).map(({ File: _, ...problem }) => problem);
     return { File, Jobs: 0, Warnings: [], Problems };
   }
 }
@@ -80,13 +69,9 @@ async function checkOnline(
   return withoutPlaceholderWarning((await client.validate(text, uploads)).Warnings);
 }
 
-/** Formats problems as a compiler does, so that editors can jump to them. */
 function linesOf({ File, Jobs, Warnings, Problems }: FileReport): string[] {
   return [
-    ...Problems.flatMap(({ Line, Column, Message, Hint }) => [
-      `${File}${Line ? `:${Line}:${Column}` : ""}: ${Message}`,
-      `  ${Hint}`,
-    ]),
+    ...Problems.flatMap((problem) => linesOfProblem({ File, ...problem })),
     ...Warnings.map((warning) => `${File}: Warning: ${warning}`),
     ...(Jobs > 0 ? [`${File}: ${plural(Jobs, "valid job")}`] : []),
   ];
@@ -118,7 +103,7 @@ export async function compareJob(path: string, flags: ClientFlags & TemplateFlag
     else
       print(
         ...(jobs.length > 1 ? [`=== ${spec.Name ?? "A new job"}`] : []),
-        ...reply.Diff.trimEnd().split("\n"),
+        ...colouredDiff(reply.Items),
       );
   }
 }

@@ -1,11 +1,11 @@
 import type { RolloutReply } from "../../core/api/replies/index.ts";
-import { linesOfDifference } from "../../core/base/diff.ts";
 import { listSome, plural } from "../../core/base/messages.ts";
 import { hasEnded, statusLine } from "../../core/model/job.ts";
 import type { RolloutAction } from "../../core/model/rollout.ts";
 import { isReplaced } from "../../core/model/status-messages.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
 import type { ClientFlags } from "../settings/options.ts";
+import { colouredDiff } from "../terminal/diff.ts";
 import { showNodeProgress, summaryLines } from "../terminal/outcomes.ts";
 import { printData, printList, printOutput } from "../terminal/output.ts";
 import { formatTime, type Line, print, printStderr, sentence } from "../terminal/print.ts";
@@ -31,9 +31,7 @@ export async function showDiff(id: string, flags: ClientFlags & { from?: number 
     printStderr(`Versions ${diff.From} and ${diff.To} are the same.`);
   else {
     print(`--- version ${diff.From}`, `+++ version ${diff.To}`);
-    print(
-      ...diff.Items.flatMap(({ Path, Before, After }) => linesOfDifference(Path, Before, After)),
-    );
+    print(...colouredDiff(diff.Items));
   }
 }
 

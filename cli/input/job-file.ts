@@ -1,6 +1,7 @@
+import { stat } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
-import { messageOf } from "../../core/base/errors.ts";
-import { quote } from "../../core/base/messages.ts";
+import { DunlinError, messageOf } from "../../core/base/errors.ts";
+import { quote, shellWord } from "../../core/base/messages.ts";
 import { DocumentError, type Path, type Problem } from "../../core/base/problems.ts";
 import { Document } from "../../core/jobfile/document.ts";
 import { readSubmission, type Submission } from "../../core/jobfile/schema/job-schema.ts";
@@ -25,11 +26,20 @@ export interface JobInFile extends Submission {
 
 /** Reads every job in a file, and reports the problems of all of them together. */
 export async function readJobFile(path: string, flags: TemplateFlags = {}): Promise<JobInFile[]> {
+  if ((await stat(path).catch(() => undefined))?.isDirectory())
+    throw new DunlinError(
+      "BadRequest",
+      `Can't read ${path}: it is a directory`,
+      `Submit a folder of jobs with \`dunlin apply ${shellWord(path)}\`, or check it with \`dunlin diff\`.`,
+    );
+  const reader = new JobReader(flags);
+  const documents = reader.documentsIn(await readUserFile(path));
+  reader.warnOfUnusedVariables(path);
   const jobs: JobInFile[] = [];
   const problems: Problem[] = [];
-  for (const document of await documentsIn(path, flags)) {
+  for (const document of documents) {
     try {
-      jobs.push(await jobIn(document, dirname(path)));
+      jobs.push(await reader.jobIn(document, dirname(path)));
     } catch (error) {
       if (!(error instanceof DocumentError)) throw error;
       problems.push(...error.problems);
@@ -39,39 +49,67 @@ export async function readJobFile(path: string, flags: TemplateFlags = {}): Prom
   return jobs;
 }
 
-async function documentsIn(path: string, flags: TemplateFlags): Promise<Document[]> {
-  const given = parseVariables(flags.templateVars ?? []);
-  const template = new JobTemplate(
-    new Map([...selectEnvironment(flags.templateEnvs ?? [], process.env), ...given]),
-  );
-  const parse = flags.template === false ? undefined : (text: string) => template.parse(text);
-  const documents = Document.allIn(await readUserFile(path), parse);
-  // A misspelt name would otherwise go unnoticed where the variable has a default.
-  const unused = [...given.keys()].filter((name) => !template.usedVariables.has(name));
-  printWarnings(unused.map((name) => `The variable ${quote(name)} is not used in ${path}.`));
-  return documents;
+/** Reads job files with one set of variables. A file that several jobs name is read and compiled once. */
+export class JobReader {
+  readonly #flags: TemplateFlags & { namespace?: string };
+  readonly #given: ReadonlyMap<string, string>;
+  readonly #template: JobTemplate;
+  readonly #files = { read: once(readUserFile), bundle: once(bundled) };
+
+  constructor(flags: TemplateFlags & { namespace?: string }) {
+    this.#flags = flags;
+    this.#given = parseVariables(flags.templateVars ?? []);
+    this.#template = new JobTemplate(
+      new Map([...selectEnvironment(flags.templateEnvs ?? [], process.env), ...this.#given]),
+    );
+  }
+
+  documentsIn(bytes: Uint8Array): Document[] {
+    const fills = this.#flags.template !== false;
+    return Document.allIn(bytes, fills ? (text) => this.#template.parse(text) : undefined);
+  }
+
+  /** A misspelt name would otherwise go unnoticed where the variable has a default. */
+  warnOfUnusedVariables(where: string): void {
+    const unused = [...this.#given.keys()].filter(
+      (name) => !this.#template.usedVariables.has(name),
+    );
+    printWarnings(unused.map((name) => `The variable ${quote(name)} is not used in ${where}.`));
+  }
+
+  async jobIn(document: Document, directory: string): Promise<JobInFile> {
+    const submission = document.read((value) => readSubmission(value, this.#flags.namespace));
+    const uploads = new Map<string, Uint8Array>();
+    const problems: Problem[] = [];
+    for (const name of uploadsNamedBy(submission.spec)) {
+      try {
+        uploads.set(name, await this.#files.read(resolve(directory, name)));
+      } catch (error) {
+        const hint = READY_MADE_MODULES.includes(name)
+          ? `Did you mean ${READY_MADE_PREFIX}${name}?`
+          : `The job names ${quote(name)}, which is looked for beside the job file.`;
+        problems.push({ message: messageOf(error), hint, path: pathTo(name, document.value) });
+      }
+    }
+    if (problems.length > 0) document.refuse(new DocumentError(problems));
+    for (const name of programsOf(submission.spec)) {
+      const bytes = uploads.get(name);
+      if (bytes) uploads.set(name, await this.#files.bundle(resolve(directory, name), bytes));
+    }
+    return { ...submission, document, text: JSON.stringify(document.value), uploads };
+  }
 }
 
-async function jobIn(document: Document, directory: string): Promise<JobInFile> {
-  const submission = document.read(readSubmission);
-  const uploads = new Map<string, Uint8Array>();
-  const problems: Problem[] = [];
-  for (const name of uploadsNamedBy(submission.spec)) {
-    try {
-      uploads.set(name, await readUserFile(resolve(directory, name)));
-    } catch (error) {
-      const hint = READY_MADE_MODULES.includes(name)
-        ? `Did you mean ${READY_MADE_PREFIX}${name}?`
-        : `The job names ${quote(name)}, which is looked for beside the job file.`;
-      problems.push({ message: messageOf(error), hint, path: pathTo(name, document.value) });
-    }
-  }
-  if (problems.length > 0) document.refuse(new DocumentError(problems));
-  for (const name of programsOf(submission.spec)) {
-    const bytes = uploads.get(name);
-    if (bytes) uploads.set(name, await bundled(resolve(directory, name), bytes));
-  }
-  return { ...submission, document, text: JSON.stringify(document.value), uploads };
+/** Remembers what `load` gave for each path. */
+function once<Rest extends unknown[], T>(
+  load: (path: string, ...rest: Rest) => T,
+): (path: string, ...rest: Rest) => T {
+  const byPath = new Map<string, T>();
+  return (path, ...rest) => {
+    const value = byPath.get(path) ?? load(path, ...rest);
+    byPath.set(path, value);
+    return value;
+  };
 }
 
 /** Finds the path of the first occurrence of `text` in a value. */

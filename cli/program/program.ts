@@ -3,6 +3,7 @@ import { VERSION } from "../../core/platform/package.ts";
 import { applySettings } from "../settings/apply-settings.ts";
 import { printStderr, withoutPassword } from "../terminal/print.ts";
 import { addAdministration, addServers } from "./administration.ts";
+import { addApply } from "./apply.ts";
 import { addCompletion } from "./completion-command.ts";
 import { addContexts, addSecrets, addTokens } from "./credentials.ts";
 import { addDeviceCommands } from "./devices.ts";
@@ -38,6 +39,7 @@ export function createProgram(): Command {
   addRun(program);
   addQuery(program);
   addJob(program);
+  addApply(program);
   addTest(program);
   addRollout(program);
   addSharing(program);

@@ -3,7 +3,7 @@ import stringWidth from "string-width";
 import { escapeControlChars } from "../../core/base/escape-controls.ts";
 import type { Line } from "./print.ts";
 
-const colours = picocolors.createColors(true);
+export const colours = picocolors.createColors(true);
 
 const STATE_COLOURS: [RegExp, (text: string) => string][] = [
   [/^(completed|connected|healthy|idle|active|delivered|done|ok)$/i, colours.green],
@@ -18,7 +18,7 @@ const STATE_COLOURS: [RegExp, (text: string) => string][] = [
 /** A wider cell pushes the rest of its row aside, so that it does not pad every other row. */
 const COLUMN_WIDTH_MAX = 200;
 
-function hasColour(): boolean {
+export function hasColour(): boolean {
   return (
     process.stdout.isTTY === true &&
     process.stderr.isTTY === true &&

@@ -28,10 +28,3 @@ export function differences(
     ]),
   );
 }
-
-/** Formats a difference as diff lines. A side that lacks the field has no line. */
-export function linesOfDifference(path: string, before: unknown, after: unknown): string[] {
-  const line = (sign: string, value: unknown): string[] =>
-    value === undefined ? [] : [`${sign} ${path}: ${JSON.stringify(value)}`];
-  return [...line("-", before), ...line("+", after)];
-}

@@ -1,4 +1,4 @@
-import { DunlinError, invalid } from "../base/errors.ts";
+import { DunlinError, invalid, type Place } from "../base/errors.ts";
 import { DocumentError, type Problem } from "../base/problems.ts";
 import { decodeText } from "../base/text.ts";
 import { parseJson } from "./syntax/json.ts";
@@ -47,6 +47,10 @@ export class Document {
 
   get value(): unknown {
     return this.#parsed.value;
+  }
+
+  get start(): Place | undefined {
+    return this.#parsed.placeOf([]);
   }
 
   /** Passes the value to a reader, and adds a line and a column to each validation error. */

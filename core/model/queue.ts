@@ -1,3 +1,4 @@
+import { DunlinError } from "../base/errors.ts";
 import type { JobSpec } from "./job-spec.ts";
 import type { NodeInfo } from "./node.ts";
 import { RESOURCE_KINDS, type Resources } from "./resources.ts";
@@ -23,6 +24,19 @@ export const DEFAULT_QUEUE_SETTINGS: Queue = { name: DEFAULT_QUEUE, weight: 1 };
 
 export function queueOf({ Queue }: Pick<JobSpec, "Queue">): string {
   return Queue ?? DEFAULT_QUEUE;
+}
+
+/** @throws unless the queue takes jobs of the job's namespace. */
+export function checkAdmission(
+  { name, namespaces }: Pick<Queue, "name" | "namespaces">,
+  { Namespace }: Pick<JobSpec, "Namespace">,
+): void {
+  if (namespaces?.includes(Namespace) === false)
+    throw new DunlinError(
+      "Forbidden",
+      `The queue ${name} takes no jobs of the namespace ${Namespace}`,
+      "Set Queue to your team's. See them with `dunlin queue list`.",
+    );
 }
 
 export function poolOf({ labels }: Pick<NodeInfo, "labels">): string {

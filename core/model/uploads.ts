@@ -2,7 +2,7 @@ import { DunlinError } from "../base/errors.ts";
 import { formatBytes, MiB } from "../base/units.ts";
 import { allTasksOf, type JobSpec } from "./job-spec.ts";
 import { descriptorOf, modulesOf } from "./task/engines/engines.ts";
-import { isInline, type Spec, sourcesOf, type Task } from "./task/task.ts";
+import { type InlineParams, isInline, type Spec, sourcesOf, type Task } from "./task/task.ts";
 
 /** The limit for a job and its files together. */
 export const UPLOAD_BYTES_MAX = 64 * MiB;
@@ -55,12 +55,14 @@ function isMounted({ InputSources }: Task, path: string): boolean {
   return InputSources.some(({ Target }) => Target === "/" || absolute.startsWith(`${Target}/`));
 }
 
+/** The sources whose content comes with the job. */
+export function inlineSourcesOf(spec: JobSpec): Spec<InlineParams>[] {
+  return allTasksOf(spec).flatMap(sourcesOf).filter(isInline);
+}
+
 /** The digests of the files that the orchestrator holds for a job. */
 export function blobsNamedBy(spec: JobSpec): string[] {
-  return allTasksOf(spec)
-    .flatMap(sourcesOf)
-    .filter(isInline)
-    .flatMap(({ Params }) => ("Blob" in Params ? [Params.Blob] : []));
+  return inlineSourcesOf(spec).flatMap(({ Params }) => ("Blob" in Params ? [Params.Blob] : []));
 }
 
 export function checkUploadSize(what: string, bytes: number): void {

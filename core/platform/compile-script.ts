@@ -53,6 +53,12 @@ export async function compileScript(
   return compiled;
 }
 
+/** A compiled script without its last line, which no person can read. Other texts stay as they are. */
+export function withoutSourceMap(text: string): string {
+  const at = text.startsWith(COMPILED_MARK) ? text.lastIndexOf("//# sourceMappingURL=") : -1;
+  return at < 0 ? text : text.slice(0, at);
+}
+
 /** This step sees only the entry file, so only that file learns that it is the main module. */
 async function stripTypes(esbuild: Esbuild, text: string, { name }: ScriptSource): Promise<string> {
   const options: TransformOptions = {

@@ -12,6 +12,7 @@ import {
 import { refuseMisspelt } from "./framework/parameters.ts";
 import { RESULTS_PATH } from "./framework/result-links.ts";
 import { adminRoutes } from "./routes/admin.ts";
+import { applyRoutes } from "./routes/apply.ts";
 import { bidRoutes } from "./routes/bids.ts";
 import { bundleRoutes } from "./routes/bundles.ts";
 import { eventRoutes } from "./routes/events.ts";
@@ -46,6 +47,7 @@ const TOPICS: Record<string, ((add: AddRoute, services: Services) => void)[]> = 
   Jobs: [
     jobRoutes,
     planRoutes,
+    applyRoutes,
     runRoutes,
     jobNodeRoutes,
     logRoutes,

@@ -1,11 +1,11 @@
 import { DunlinError } from "../../core/base/errors.ts";
-import { isMap } from "../../core/jobfile/schema/fields.ts";
 import type { Submission } from "../../core/jobfile/schema/job-schema.ts";
 import { sha256 } from "../../core/platform/ids.ts";
 import type { Store } from "../../core/platform/store.ts";
 import { keys } from "../state/layout.ts";
 import type { Transaction } from "../state/transaction.ts";
 import type { Writer } from "../state/writer.ts";
+import { fingerprintOf } from "./fingerprint.ts";
 
 const DAY_MS = 86_400_000;
 const DELETES_PER_COMMIT = 1000;
@@ -25,7 +25,7 @@ export async function once<T>(
 ): Promise<T> {
   const day = Math.floor(transaction.now().steadyMs / DAY_MS);
   const name = `${spec.Namespace}/${sha256(key)}`;
-  const fingerprint = sha256(JSON.stringify([spec, force], inKeyOrder));
+  const fingerprint = fingerprintOf([spec, force]);
   const seen =
     (await transaction.get<KeyRecord<T>>(keys.idempotency(day, name))) ??
     (await transaction.get<KeyRecord<T>>(keys.idempotency(day - 1, name)));
@@ -40,13 +40,6 @@ export async function once<T>(
   const record: KeyRecord<T> = { day, fingerprint, outcome };
   transaction.put(keys.idempotency(day, name), record);
   return outcome;
-}
-
-/** A client may write a map's keys in another order each time. */
-function inKeyOrder(_key: string, value: unknown): unknown {
-  return isMap(value)
-    ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
-    : value;
 }
 
 export async function forgetOldKeys(store: Store, writer: Writer, steadyMs: number): Promise<void> {

@@ -52,14 +52,15 @@ export class Jobs {
     expected: Precondition = {},
   ): Promise<Submitted> {
     return this.#options.writer.write((transaction) => {
-      const work = (): Promise<Submitted> => this.#submit(transaction, submission, by, expected);
+      const work = (): Promise<Submitted> => this.submitIn(transaction, submission, by, expected);
       return idempotencyKey === undefined
         ? work()
         : once(transaction, idempotencyKey, submission, work);
     });
   }
 
-  async #submit(
+  /** Submits a job in a commit that the caller adds to. */
+  async submitIn(
     transaction: Transaction,
     { spec, force, warnings }: Submission,
     by: string | undefined,
@@ -230,11 +231,11 @@ function jobRemoved(jobId: string): DunlinError {
   );
 }
 
-async function jobNamed(
-  transaction: Transaction,
+export async function jobNamed(
+  reader: Pick<Transaction, "get">,
   { Namespace, Name }: JobSpec,
 ): Promise<Job | undefined> {
   if (Name === undefined) return undefined;
-  const jobId = await transaction.get<string>(keys.jobByName(Namespace, Name));
-  return jobId === undefined ? undefined : transaction.get<Job>(keys.job(jobId));
+  const jobId = await reader.get<string>(keys.jobByName(Namespace, Name));
+  return jobId === undefined ? undefined : reader.get<Job>(keys.job(jobId));
 }

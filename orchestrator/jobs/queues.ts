@@ -4,6 +4,7 @@ import { wrongField } from "../../core/base/problems.ts";
 import { type Job, shortId } from "../../core/model/job.ts";
 import type { JobSpec } from "../../core/model/job-spec.ts";
 import {
+  checkAdmission,
   DEFAULT_QUEUE,
   DEFAULT_QUEUE_SETTINGS,
   type Queue,
@@ -123,12 +124,7 @@ export function checkQueue(state: StateView, spec: JobSpec): void {
       `${known} An admin makes one with \`dunlin queue set\`.`,
     );
   }
-  if (queue.namespaces?.includes(spec.Namespace) === false)
-    throw new DunlinError(
-      "Forbidden",
-      `The queue ${name} takes no jobs of the namespace ${spec.Namespace}`,
-      "Set Queue to your team's. See them with `dunlin queue list`.",
-    );
+  checkAdmission(queue, spec);
 }
 
 function queueNames(state: StateView): string[] {

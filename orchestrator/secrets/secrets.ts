@@ -79,6 +79,14 @@ export class Secrets {
     return valuesUnder(this.#store, keys.secret());
   }
 
+  /** The values of a namespace's secrets, so that they can be hidden in a reply. */
+  async valuesIn(namespace: string): Promise<string[]> {
+    const secrets = await valuesUnder<Secret>(this.#store, keys.secret(namespace));
+    return secrets.map(({ name, sealed }) =>
+      decrypt(this.#key, keys.secret(namespace, name), sealed),
+    );
+  }
+
   delete(namespace: string, name: string, by: string): Promise<void> {
     const key = keys.secret(namespace, name);
     return this.#writer.write(async (transaction) => {

@@ -73,6 +73,9 @@ export const keys = {
   idempotency: (day?: number, name = ""): string =>
     `idempotency/${day === undefined ? "" : `${sortable(day)}/${name}`}`,
   queue: (name = ""): string => `queue/${name}`,
+  /** What `dunlin apply` last applied under a job's name. */
+  appliedJob: (namespace?: string, name = ""): string =>
+    `applied-job/${namespace === undefined ? "" : `${namespace}/${Buffer.from(name).toString("base64url")}`}`,
   job: (jobId = ""): string => `job/${jobId}`,
   supersededJob: (jobId?: string, version?: number): string =>
     `job-version/${jobId === undefined ? "" : `${jobId}/${version === undefined ? "" : sortable(version)}`}`,

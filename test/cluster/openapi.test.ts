@@ -50,7 +50,11 @@ test("every operation answers as the document says", async () => {
 
   const job = wasmJob(HELLO, [], { Name: "batch", ...onNode("pi") });
   for (const path of ["jobs/validate", "jobs/plan", "jobs/diff"]) await api.ok("POST", path, job);
+  await api.ok("POST", "jobs/apply?dry_run", job);
   await api.run(job);
+  await api.ok("POST", "jobs/apply?apply_set=set", job);
+  await api.get("apply-sets/set");
+  await api.ok("POST", "apply-sets/set/prune", { Namespace: "default", Name: "batch" });
   const link = (await api.get("jobs/batch/results")).Items[0].Params.URL.replace(api.url, "");
   await stream(link);
   await api.ok("POST", link);

@@ -1,7 +1,7 @@
 import { truncateSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { button, hasChromium, textOf, useBrowser } from "../support/browser.ts";
+import { button, card, hasChromium, textOf, useBrowser } from "../support/browser.ts";
 import { useCluster } from "../support/cluster.ts";
 import { scratch } from "../support/environment.ts";
 import { HELLO, inline, SHELL, wasmJob } from "../support/guests.ts";
@@ -35,6 +35,22 @@ describe.runIf(hasChromium())("editing a job in a browser", () => {
     await button(page, "Submit").click();
     await textOf(page.locator(".heading p")).toContain(`version ${version}`);
   }
+
+  test("a changed file is shown as text, before and after it is submitted", async () => {
+    const InputSources = [input("/in/rules.yaml", "limit: 1\n")];
+    await cluster.api.submit(idle("compared", "a", { task: { InputSources } }));
+    const page = await edit("compared");
+    await choose(page, "rules.yaml", "limit: <b>2</b>\ntoken: hunter2\n");
+    const showsChange = async (title) => {
+      await button(page, "Compare").click();
+      await textOf(card(page, title).locator(".removed")).toBe("-limit: 1");
+      await textOf(card(page, title).locator(".added").first()).toBe("+limit: <b>2</b>");
+      await textOf(card(page, title).locator(".added").last()).toBe("+token: ***");
+    };
+    await showsChange("Changes");
+    await submit(page, 2);
+    await showsChange("Changes from version 1");
+  });
 
   test("a new file takes the place of the module or the input of its name", async () => {
     const InputSources = [input("/in/rules.yaml", "old"), input("/in/other", "kept")];

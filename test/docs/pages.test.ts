@@ -5,6 +5,7 @@ import { parse } from "yaml";
 import { createProgram } from "../../cli/program/program.ts";
 import { applyFallback } from "../../cli/settings/apply-settings.ts";
 import { Document } from "../../core/jobfile/document.ts";
+import { readApplySetName, readQueue } from "../../core/jobfile/schema/definition-schema.ts";
 import { readSubmission } from "../../core/jobfile/schema/job-schema.ts";
 import { fromRoot, scratch } from "../support/environment.ts";
 import { blocksOf, linesOf, PAGES, textOf } from "../support/manual.ts";
@@ -18,7 +19,9 @@ const blocksIn = (...languages) =>
       .filter(({ language }) => languages.includes(language))
       .map(({ text }) => ({ page, text })),
   );
-const yaml = blocksIn("yaml").filter(({ text }) => parse(text));
+const OTHER_READERS = { queue: readQueue, "apply-set": readApplySetName };
+const otherReaderOf = ({ text }) => OTHER_READERS[parse(text)?.Type];
+const yaml = blocksIn("yaml").filter((block) => parse(block.text) && !otherReaderOf(block));
 const isSettings = ({ text }) => /^[a-z]/.test(Object.keys(parse(text))[0]);
 const readJob = (text) => Document.onlyIn(Buffer.from(text), "").read(readSubmission);
 
@@ -41,6 +44,10 @@ function wholeJob(text) {
 
 test.for(yaml.filter((block) => !isSettings(block)))("a job in $page is valid", ({ text }) => {
   expect(readJob(wholeJob(text)).warnings).toEqual([]);
+});
+
+test.for(blocksIn("yaml").filter(otherReaderOf))("a queue or a set in $page is valid", (block) => {
+  expect(() => Document.onlyIn(block.text).read(otherReaderOf(block))).not.toThrow();
 });
 
 const examples = ["wasm-examples", "gang-examples"].flatMap((folder) =>

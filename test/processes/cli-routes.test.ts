@@ -61,6 +61,16 @@ test("every route is reached by a command, and each command answers in JSON", {
   expect(await json("query VALUES(1)")).toMatchObject({ Rows: [["pi", 1]] });
   expect(await json("job schema")).toEqual(await api.get("/api/v1/job.schema.json"));
 
+  const applied = (...names) =>
+    [{ Type: "apply-set", Name: "set" }, ...names.map((Name) => wasmJob(HELLO, [], { Name }))]
+      .map((document) => JSON.stringify(document))
+      .join("\n---\n");
+  expect((await json("apply -", applied("kept", "pruned"))).Items).toHaveLength(2);
+  expect((await json("apply - --prune", applied("kept"))).Items[1]).toMatchObject({
+    Applied: true,
+  });
+  expect((await json("diff -", applied("kept"))).Items).toMatchObject([{ Action: "unchanged" }]);
+
   await api.submit(wasmJob(HELLO, [], { Name: "held", task: { Network: { Type: "Full" } } }));
   await expect.poll(async () => (await api.get("bids")).Items).toHaveLength(1);
   expect(await json("job held")).toMatchObject([{ NodeID: "pi" }]);

@@ -2,7 +2,9 @@
 
 export { ErrorBody } from "../error-body.ts";
 export * from "./admin.ts";
+export * from "./apply.ts";
 export { Empty, type Listing, type OutcomeGroup, Resources } from "./common.ts";
+export * from "./diff.ts";
 export * from "./executions.ts";
 export * from "./interpreters.ts";
 export * from "./jobs.ts";

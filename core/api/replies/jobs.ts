@@ -4,6 +4,7 @@ import { JOB_STATES } from "../../model/job.ts";
 import type { JobSpec } from "../../model/job-spec.ts";
 import { STEP_STATES } from "../../model/workflow.ts";
 import { failureDetails, listingOf, nanoseconds, texts, textsByKey, time } from "./common.ts";
+import { DiffItem } from "./diff.ts";
 import { ExecutionView } from "./executions.ts";
 
 /** A spec with its defaults filled in is still a valid submission, so both share one schema. */
@@ -91,7 +92,8 @@ export const ValidationReply = z.object({
 export type ValidationReply = z.infer<typeof ValidationReply>;
 
 export const ComparisonReply = z.object({
-  Diff: z.string().describe("Lines that start with - or +. Empty if nothing would change"),
+  Diff: z.string().describe("The items as lines of text. Empty if nothing would change"),
+  Items: z.array(DiffItem),
   Warnings: texts,
 });
 export type ComparisonReply = z.infer<typeof ComparisonReply>;
@@ -116,8 +118,6 @@ export const VersionListing = listingOf(VersionView);
 export const DiffReply = z.object({
   From: z.int(),
   To: z.int(),
-  Items: z.array(
-    z.object({ Path: z.string(), Before: z.unknown().optional(), After: z.unknown().optional() }),
-  ),
+  Items: z.array(DiffItem),
 });
 export type DiffReply = z.infer<typeof DiffReply>;

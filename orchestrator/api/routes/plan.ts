@@ -1,7 +1,6 @@
-import { differences, linesOfDifference } from "../../../core/base/diff.ts";
+import { diffLines } from "../../../core/api/diff-lines.ts";
 import { DunlinError } from "../../../core/base/errors.ts";
 import { plural } from "../../../core/base/messages.ts";
-import { formatPath } from "../../../core/base/problems.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { runKindOf } from "../../../core/model/job-kinds.ts";
 import { isPerNode, type JobSpec } from "../../../core/model/job-spec.ts";
@@ -14,6 +13,7 @@ import { STEP, stepParam } from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
 import { NAMESPACE } from "../framework/parameters.ts";
 import { dryRunSubmit } from "../submit/submission.ts";
+import { diffView } from "../views/diff.ts";
 import { jobView } from "../views/jobs.ts";
 import { summarise } from "../views/node-outcomes.ts";
 
@@ -51,8 +51,10 @@ export function planRoutes(add: AddRoute, services: Services): void {
     takes: "job",
     reply: "ComparisonReply",
     async handle(c) {
-      const { spec, warnings } = await dryRunSubmit(services, c);
-      return { Diff: diffText((await namesakeOf(spec))?.spec, spec), Warnings: warnings };
+      const { spec, warnings, unsaved } = await dryRunSubmit(services, c);
+      const before = (await namesakeOf(spec))?.spec;
+      const Items = await diffView(services, c, { before, after: spec }, unsaved);
+      return { Diff: diffLines(Items).join("\n"), Items, Warnings: warnings };
     },
   });
 
@@ -109,12 +111,6 @@ export function planRoutes(add: AddRoute, services: Services): void {
       };
     },
   });
-}
-
-function diffText(stored: JobSpec | undefined, given: JobSpec): string {
-  return differences(stored ?? {}, given)
-    .flatMap(({ path, before, after }) => linesOfDifference(formatPath(path), before, after))
-    .join("\n");
 }
 
 function messageFor(spec: JobSpec, rows: DryRunRow[]): string {

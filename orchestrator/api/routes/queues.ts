@@ -1,18 +1,8 @@
-import type * as z from "zod";
 import type { QueueReply, QueueView } from "../../../core/api/replies/index.ts";
-import { invalid } from "../../../core/base/errors.ts";
 import { groupBy } from "../../../core/base/group-by.ts";
-import { quote } from "../../../core/base/messages.ts";
-import { parseBytes, parseCpu, tidyAmount } from "../../../core/base/units.ts";
-import {
-  boundedList,
-  fields,
-  integer,
-  reading,
-  text,
-  validate,
-} from "../../../core/jobfile/schema/fields.ts";
-import { namespaceSchema, queueNameSchema } from "../../../core/jobfile/schema/job-schema.ts";
+import { fields, validate } from "../../../core/jobfile/schema/fields.ts";
+import { queueNameSchema } from "../../../core/jobfile/schema/job-schema.ts";
+import { QUEUE_FIELDS } from "../../../core/jobfile/schema/queue-schema.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { type Queue, queueOf } from "../../../core/model/queue.ts";
 import { sumResources } from "../../../core/model/resources.ts";
@@ -37,7 +27,6 @@ import { jobViewer } from "../views/jobs.ts";
 type NodeDuration = { NodeID: string; Seconds: number };
 
 const WAITING_SHOWN_MAX = 100;
-const WEIGHTS = { min: 0.001, max: 1_000_000 };
 
 const IDLE_FOR = parameter(
   "idle_for",
@@ -50,25 +39,7 @@ const DISCONNECTED_FOR = parameter(
   "How long a node must have been disconnected; by default 10m",
 );
 
-const amount = (parse: (typed: string) => number): z.ZodType<number | undefined> =>
-  text(64).transform(reading(parse)).optional();
-
-const queueFields = fields({
-  Weight: amount(parseWeight).describe(
-    "Under load, shares are in proportion to these; 1 by default",
-  ),
-  Quota: fields({
-    CPU: amount(parseCpu),
-    Memory: amount(parseBytes),
-    Disk: amount(parseBytes),
-    GPU: integer(0, 1_000_000).optional(),
-  })
-    .optional()
-    .describe("Replaces the whole quota. An empty one lifts it"),
-  Namespaces: boundedList(namespaceSchema, 0, 64)
-    .optional()
-    .describe("The namespaces that may use the queue. An empty list admits all"),
-});
+const queueFields = fields(QUEUE_FIELDS);
 
 /** Queues, their shares of each pool, and what an autoscaler needs to know. */
 export function queueRoutes(add: AddRoute, { queues, writer, now }: Services): void {
@@ -193,13 +164,4 @@ function queueView({ name, weight, quota, namespaces }: Queue, pools: PoolShares
 
 function durationView({ nodeId, forMs }: ScalingSignal["idle"][number]): NodeDuration {
   return { NodeID: nodeId, Seconds: Math.floor(forMs / 1000) };
-}
-
-function parseWeight(typed: string): number {
-  const weight = Number(tidyAmount(typed));
-  if (weight >= WEIGHTS.min && weight <= WEIGHTS.max) return weight;
-  throw invalid(
-    `${quote(typed)} is not a weight`,
-    `Write a number from ${WEIGHTS.min} to ${WEIGHTS.max}, like 2. To hold a queue's jobs back, give it a quota of 0 CPU.`,
-  );
 }

@@ -12,6 +12,7 @@ import { JOB_CHANGE, jobParam, ONE_JOB } from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
 import { listing, PAGING, pageOf, pagingParams } from "../framework/paging.ts";
 import { parameter } from "../framework/parameters.ts";
+import { diffView } from "../views/diff.ts";
 import { jobView, rolloutView, submitReply } from "../views/jobs.ts";
 import { summarise } from "../views/node-outcomes.ts";
 
@@ -21,7 +22,9 @@ const revertSchema = fields({ JobVersion: versionSchema.optional() });
 const actionSchema = fields({ Action: oneOf(ROLLOUT_ACTIONS), All: flag.default(false) });
 
 /** A job's versions, and the rollout of the latest one. */
-export function rolloutRoutes(add: AddRoute, { jobs, records, writer, now }: Services): void {
+export function rolloutRoutes(add: AddRoute, services: Services): void {
+  const { jobs, records, writer, now } = services;
+
   /** The requested version, or else the version before the given job's. */
   function earlier(c: RouteContext, { version }: Job, asked: number | undefined): Promise<Job> {
     if (asked === undefined && version === 1)
@@ -64,11 +67,7 @@ export function rolloutRoutes(add: AddRoute, { jobs, records, writer, now }: Ser
     async handle(c) {
       const to = await jobParam(c, records);
       const from = await earlier(c, to, FROM.of(c));
-      const Items = differences(from.spec, to.spec).map(({ path, before, after }) => ({
-        Path: formatPath(path),
-        Before: before,
-        After: after,
-      }));
+      const Items = await diffView(services, c, { before: from.spec, after: to.spec });
       return { From: from.version, To: to.version, Items };
     },
   });

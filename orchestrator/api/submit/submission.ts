@@ -1,8 +1,10 @@
 import { integer, matching, text } from "../../../core/jobfile/schema/fields.ts";
 import type { Submission } from "../../../core/jobfile/schema/job-schema.ts";
 import type { JobSpec } from "../../../core/model/job-spec.ts";
+import { queueOf } from "../../../core/model/queue.ts";
 import { uploadsNamedBy } from "../../../core/model/uploads.ts";
 import { jobsOf } from "../../../core/model/workflow.ts";
+import { sha256 } from "../../../core/platform/ids.ts";
 import { requireNamespace } from "../../access/caller.ts";
 import { pinJobSources } from "../../jobs/job-inputs.ts";
 import type { Submitted } from "../../jobs/jobs.ts";
@@ -40,7 +42,7 @@ export async function submit(
   expected?: Precondition,
 ): Promise<Submitted> {
   const key = c.var.parameters.includes(IDEMPOTENCY_KEY) ? IDEMPOTENCY_KEY.of(c) : undefined;
-  await check(services, c, submission.spec);
+  await checkJob(services, c, submission.spec);
   await services.requireSpace();
   return services.blobs.holding(async (held) => {
     const spec = await complete(services, c, { submission, uploads }, held);
@@ -52,14 +54,33 @@ export async function submit(
 export async function dryRunSubmit(
   services: Services,
   c: RouteContext,
-): Promise<Submission & { files: string[] }> {
+): Promise<Submission & Pick<DryRunBlobs, "unsaved"> & { files: string[] }> {
   const { submission, uploads } = await readJobBody(c);
-  await check(services, c, submission.spec);
-  const readOnly = { size: (digest: string) => services.blobs.size(digest), put: async () => "" };
+  await checkJob(services, c, submission.spec);
+  const blobs = dryRunBlobs(services);
   return {
     ...submission,
     files: uploadsNamedBy(submission.spec),
-    spec: await complete(services, c, { submission, uploads }, readOnly),
+    spec: await complete(services, c, { submission, uploads }, blobs),
+    unsaved: blobs.unsaved,
+  };
+}
+
+interface DryRunBlobs extends JobBlobs {
+  /** What a submission would have stored, by digest. */
+  unsaved: Map<string, Uint8Array>;
+}
+
+export function dryRunBlobs({ blobs }: Services): DryRunBlobs {
+  const unsaved = new Map<string, Uint8Array>();
+  return {
+    unsaved,
+    size: (digest) => blobs.size(digest),
+    async put(bytes) {
+      const digest = sha256(bytes);
+      unsaved.set(digest, bytes);
+      return digest;
+    },
   };
 }
 
@@ -67,13 +88,32 @@ export async function dryRunSubmit(
 async function complete(
   services: Services,
   c: RouteContext,
+  body: { submission: Submission; uploads: Uploads },
+  blobs: JobBlobs,
+): Promise<JobSpec> {
+  const spec = await storeFiles(services, c, body, blobs);
+  await resolveReferences(services, spec, blobs);
+  return spec;
+}
+
+/** Returns the job with references to its files. */
+export function storeFiles(
+  services: Services,
+  c: RouteContext,
   { submission, uploads }: { submission: Submission; uploads: Uploads },
   blobs: JobBlobs,
 ): Promise<JobSpec> {
-  const spec = await storeInlineContent(submission.spec, uploads, asSeenBy(c, services, blobs));
+  return storeInlineContent(submission.spec, uploads, asSeenBy(c, services, blobs));
+}
+
+/** Gives the job the current interpreter, and the current versions of the jobs that it reads, in place. */
+export async function resolveReferences(
+  services: Services,
+  spec: JobSpec,
+  blobs: JobBlobs,
+): Promise<void> {
   await services.interpreters.attachTo(spec, blobs);
   await pinJobSources(services.records, spec);
-  return spec;
 }
 
 /** Hides the blobs that belong to none of the caller's namespaces. */
@@ -87,14 +127,16 @@ function asSeenBy(c: RouteContext, { blobOwners }: Services, blobs: JobBlobs): J
   };
 }
 
-async function check(
+/** @throws if the fleet lacks something that the job names, apart from `plannedQueues`. */
+export async function checkJob(
   { storage, secrets, notifier, writer }: Services,
   c: RouteContext,
   spec: JobSpec,
+  plannedQueues: string[] = [],
 ): Promise<void> {
   requireNamespace(c.var.caller, spec.Namespace);
   for (const each of new Set([spec, ...jobsOf(spec)])) {
-    checkQueue(writer.state, each);
+    if (!plannedQueues.includes(queueOf(each))) checkQueue(writer.state, each);
     checkNamedNodes(writer.state, each);
     storage.checkPublisher(each);
     notifier.check(each);

@@ -17,6 +17,7 @@ import { Notice, Pending, Problem, Warnings } from "../parts/notice.tsx";
 import { NS_PER_MS, When } from "../parts/time.tsx";
 import { jobPath, queuePath, useQuery } from "../state/location.ts";
 import { useLive } from "../state/use-live.ts";
+import { Changes } from "./changes.tsx";
 import { Definition } from "./definition.tsx";
 import { Egress } from "./egress.tsx";
 import { HeldBids } from "./held-bids.tsx";
@@ -120,6 +121,7 @@ export function JobPage({ reference }: { reference: string }): JSX.Element {
           {(runsItself || job.StepRuns) && <Logs key={job.Version} {...details} />}
           <Results {...details} />
           <Egress {...details} />
+          <Changes {...details} />
           <Definition job={job} />
         </div>
         <div class="stack">

@@ -7,10 +7,10 @@ import { Notice, Problem, Warnings } from "../parts/notice.tsx";
 import { basedOn, type Draft, revised, saveDraft } from "../state/draft.ts";
 import { editJob } from "../state/edit-job.ts";
 import { jobPath } from "../state/location.ts";
+import { useRequest } from "../state/use-request.ts";
 import type { Check } from "./check.ts";
 import { fill, fits, slotsIn } from "./file-slots.ts";
 import { mayBeJob, openAsJob, readText } from "./files.ts";
-import { useRequest } from "./use-request.ts";
 
 /** Shows what submitting a valid job would do, and any conflict that prevents it. */
 export function CheckResult({ check, draft }: { check: Check; draft: Draft }): JSX.Element {

@@ -4,9 +4,9 @@ import type { PlanReply } from "../../../../core/api/replies/index.ts";
 import { Card } from "../parts/layout.tsx";
 import { Summary } from "../parts/summary.tsx";
 import type { Draft } from "../state/draft.ts";
+import { useRequest } from "../state/use-request.ts";
 import { postJob } from "./check.ts";
 import { copiesOf } from "./files.ts";
-import { useRequest } from "./use-request.ts";
 
 interface DryRunProps {
   draft: Draft;

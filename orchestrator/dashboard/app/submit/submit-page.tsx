@@ -16,15 +16,16 @@ import {
 } from "../state/draft.ts";
 import { useLibraries } from "../state/libraries.ts";
 import { may } from "../state/session.ts";
+import { type RequestState, useRequest } from "../state/use-request.ts";
 import { type Check, checkDraft } from "./check.ts";
 import { CheckResult, UnusedFile } from "./check-result.tsx";
+import { DraftChanges } from "./draft-changes.tsx";
 import { DryRun } from "./dry-run.tsx";
 import { Editor } from "./editor.tsx";
 import { jobNameIn } from "./file-slots.ts";
 import { addFiles } from "./files.ts";
 import { exampleJob } from "./templates.ts";
 import { useDrop } from "./use-drop.ts";
-import { type RequestState, useRequest } from "./use-request.ts";
 import { useSubmit } from "./use-submit.ts";
 
 const CHECK_PAUSE_MS = 300;
@@ -96,6 +97,7 @@ function SubmitForm(): JSX.Element {
             isBusy={isBusy}
             onPress={() => check.value && submit(check.value)}
           />
+          {check.value?.Replaces && <DraftChanges draft={draft} isValid={isValid} />}
           <DryRun draft={draft} isValid={isValid} wanted={dropped} />
         </div>
       </div>

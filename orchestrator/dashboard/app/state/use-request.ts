@@ -1,6 +1,6 @@
 import { useEffect, useState } from "preact/hooks";
-import { type ApiError, toApiError } from "../state/api-error.ts";
-import { connection } from "../state/events.ts";
+import { type ApiError, toApiError } from "./api-error.ts";
+import { connection } from "./events.ts";
 
 export interface RequestState<T> {
   value?: T;

@@ -1,4 +1,4 @@
-import { replaceJsonValues } from "../../core/base/json-values.ts";
+import { replaceJsonValues } from "./json-values.ts";
 
 const PLACEHOLDER = Buffer.from("***");
 const NOTHING = Buffer.alloc(0);

@@ -1,0 +1,70 @@
+import type * as z from "zod";
+import { JOB_TYPES } from "../../model/job-spec.ts";
+import { DEFAULT_QUEUE_SETTINGS } from "../../model/queue.ts";
+import type { Resources } from "../../model/resources.ts";
+import { fields, isMap, matching, validate } from "./fields.ts";
+import { queueNameSchema } from "./job-schema.ts";
+import { QUEUE_FIELDS } from "./queue-schema.ts";
+
+/** The documents that `dunlin apply` takes: jobs, queues, and the name of the apply set. */
+
+export type DefinitionKind = "job" | "queue" | "apply-set";
+
+const TYPES: readonly string[] = [...JOB_TYPES, "queue", "apply-set"];
+
+/** A queue's file gives all of its settings, so a field that it leaves out has its default. */
+export interface QueueDefinition {
+  Name: string;
+  Weight: number;
+  Quota: Partial<Resources>;
+  Namespaces: string[];
+}
+
+export const applySetNameSchema: z.ZodType<string> = matching(
+  /^[A-Za-z0-9][\w.-]{0,127}$/,
+  "a name for an apply set",
+  "Use up to 128 letters, digits, dots, dashes and underscores.",
+);
+
+const queueFields = fields({ Name: queueNameSchema, ...QUEUE_FIELDS }, ["Type"]);
+const applySetFields = fields({ Name: applySetNameSchema }, ["Type"]);
+
+export function readQueue(document: unknown): QueueDefinition {
+  const {
+    Name,
+    Weight,
+    Quota = {},
+    Namespaces = [],
+  } = validate(queueFields, document, "The queue");
+  return { Name, Weight: Weight ?? DEFAULT_QUEUE_SETTINGS.weight, Quota, Namespaces };
+}
+
+export function readApplySetName(document: unknown): string {
+  return validate(applySetFields, document, "The apply set").Name;
+}
+
+/**
+ * What a document is meant to be, or nothing for other YAML and JSON, such as a `package.json`.
+ * A job with a mistake must still count as one, or `--prune` would take it for deleted.
+ */
+export function kindOf(document: unknown): DefinitionKind | undefined {
+  if (!isMap(document)) return undefined;
+  const field = (name: string): unknown =>
+    Object.entries(document).find(([key]) => key.toLowerCase() === name)?.[1];
+  const typed = field("type");
+  const type = typeof typed === "string" ? typed.toLowerCase() : "";
+  if (type === "queue" || type === "apply-set") return type;
+  const isJob =
+    TYPES.includes(type) ||
+    ["Type", "Tasks", "Steps"].some((key) => key in document) ||
+    (typed !== undefined && (field("tasks") ?? field("steps")) !== undefined) ||
+    /"engine":\{/i.test(JSON.stringify(field("tasks") ?? field("steps") ?? "")) ||
+    kindOf(field("job")) !== undefined;
+  return isJob ? "job" : undefined;
+}
+
+/** Whether a text that can't be parsed has the words of a definition. */
+export function resemblesDefinition(text: string): boolean {
+  const knownType = new RegExp(`\\btype["']? {0,8}:? {0,8}["']?(${TYPES.join("|")})\\b`, "i");
+  return /\b(Type|Tasks|Steps|Engine)["']? {0,8}:/.test(text) || knownType.test(text);
+}

@@ -1,0 +1,86 @@
+import type { ApplyReply } from "../../core/api/replies/index.ts";
+import { differences } from "../../core/base/diff.ts";
+import { describeRevert, hasEnded, type Job } from "../../core/model/job.ts";
+import { goesOnUntilStopped, type JobSpec } from "../../core/model/job-spec.ts";
+import { fingerprintOf } from "./fingerprint.ts";
+
+/** What was last applied under a job's name. It outlasts the job, so that a finished job is not run again. */
+export interface AppliedJob {
+  namespace: string;
+  name: string;
+  /** The key of its apply set. */
+  set?: string;
+  /** The fingerprint of the job as its files gave it, without its interpreter and pinned sources. */
+  given: string;
+  /** The fingerprint of the spec that was stored for it. */
+  stored: string;
+  jobId: string;
+  version: number;
+}
+
+/** What the orchestrator holds under a job's name. */
+export interface NameState {
+  applied?: AppliedJob;
+  job?: Job;
+  /** The last revert since the job was applied. */
+  revert?: Job["revert"];
+}
+
+export interface Decision {
+  action: ApplyReply["Action"];
+  reason?: string;
+}
+
+export function submits({ action }: Decision): boolean {
+  return action === "create" || action === "update";
+}
+
+/** Another version of Dunlin may find other features in the same module, so they are left out. */
+export function specFingerprintOf(spec: JobSpec): string {
+  const text = JSON.stringify(spec, (key, value: unknown) =>
+    key === "WasmFeatures" && Array.isArray(value) ? undefined : value,
+  );
+  return fingerprintOf(JSON.parse(text));
+}
+
+/**
+ * Decides what applying a job does. While its files stay the same, an apply never undoes a stop or a
+ * revert and never runs a finished job again, because CI applies every file on each commit.
+ */
+export function decide(
+  { applied, job, revert }: NameState,
+  { spec, given, force }: { spec: JobSpec; given: string; force: boolean },
+): Decision {
+  const isSameFile = applied?.given === given;
+  const staysUp = goesOnUntilStopped(spec);
+  const skipUnlessForced = (reason: string): Decision => ({
+    action: force ? (job ? "update" : "create") : "skip",
+    reason,
+  });
+  if (!job) {
+    if (!isSameFile) return { action: "create" };
+    const reason = "It has ended, and retention has removed it";
+    return staysUp ? skipUnlessForced(reason) : { action: "unchanged", reason };
+  }
+
+  // `job move` changes a stored priority without making a version, and a rerun makes one of the same spec.
+  const isAsApplied =
+    isSameFile &&
+    ((applied.jobId === job.id && applied.version === job.version) ||
+      applied.stored === specFingerprintOf(job.spec));
+  const isSameJob = isAsApplied || differences(job.spec, spec).length === 0;
+  if (isSameJob && !hasEnded(job.state)) return { action: "unchanged" };
+  if (isSameJob && !staysUp) {
+    const reason = `It has ended as ${job.state}, and \`dunlin job rerun\` runs it again`;
+    return { action: "unchanged", reason: job.state === "Completed" ? undefined : reason };
+  }
+  const ended = `It has ended as ${job.state}`;
+  if (!isSameFile) {
+    const restarts = staysUp && hasEnded(job.state);
+    return { action: "update", reason: restarts ? `${ended}, and starts again` : undefined };
+  }
+  if (staysUp && hasEnded(job.state)) return skipUnlessForced(ended);
+  if (revert) return skipUnlessForced(describeRevert(revert));
+  const reason = `Version ${job.version} was submitted from elsewhere`;
+  return staysUp ? { action: "update", reason } : skipUnlessForced(reason);
+}

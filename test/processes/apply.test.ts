@@ -1,0 +1,410 @@
+import { cpSync, mkdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { expect, test } from "vitest";
+import { clusterOf } from "../support/cluster.ts";
+import { scratch } from "../support/environment.ts";
+import { dunlin } from "../support/processes.ts";
+import { hollowInterpreter } from "../support/python.ts";
+
+const SET = "Type: apply-set\nName: shops\n";
+
+/** No node matches the constraint, so a daemon only waits. */
+const daemon = (name, more = "", task = "") => `Name: ${name}
+Type: daemon
+Constraints: [absent]
+${more}
+Tasks:
+  - Name: main
+    Engine: { Type: wasm, Params: { EntryModule: "builtin:copy" } }
+    ${task}
+`;
+const script = (name, file, more = "", engine = "javascript") => `Name: ${name}
+Type: batch
+${more}
+Tasks:
+  - { Name: main, Engine: { Type: ${engine}, Params: { File: ${file} } } }
+`;
+const inputs = (...files) =>
+  `InputSources: [${files.map((file) => `{ Source: { Type: inline, Params: { File: ${file} } }, Target: /in/${file} }`)}]`;
+
+/** A fleet, and a working directory that has these files under `fleet/`. */
+async function checkout(files, nodes = {}) {
+  const { api } = await clusterOf(nodes);
+  const cwd = scratch();
+  const write = (more) => {
+    for (const [name, content] of Object.entries(more)) {
+      const path = join(cwd, "fleet", name);
+      mkdirSync(dirname(path), { recursive: true });
+      if (content === null) rmSync(path);
+      else writeFileSync(path, content);
+    }
+  };
+  write(files);
+  const cli = (words, { env, ...options } = {}) =>
+    dunlin(words.split(" "), { cwd, env: { DUNLIN_API: api.url, ...env }, ...options }).done;
+  const ok = async (words, options) => {
+    const { code, stdout, stderr } = await cli(words, options);
+    expect(code, `${words}: ${stdout}${stderr}`).toBe(0);
+    return stdout;
+  };
+  const actions = async (words, options) => {
+    const { Items } = JSON.parse(await ok(`${words} -o json`, options));
+    return Object.fromEntries(Items.map(({ Name, Action }) => [Name, Action]));
+  };
+  const jobs = async () =>
+    Object.fromEntries(
+      (await api.get("jobs")).Items.map(({ Name, Namespace, Version, State }) => [
+        Namespace === "default" ? Name : `${Namespace}/${Name}`,
+        `${Version}${["Stopped", "Completed"].includes(State.StateType) ? ` ${State.StateType}` : ""}`,
+      ]),
+    );
+  const untilRemoved = (name) =>
+    expect.poll(async () => (await api.fetch(`jobs/${name}`)).status).toBe(404);
+  return { api, cwd, write, cli, ok, actions, jobs, untilRemoved };
+}
+
+test("a folder of jobs, queues and other files is applied once, from any checkout", async () => {
+  const { api, cwd, cli, ok, actions, jobs } = await checkout(
+    {
+      "set.yaml": SET,
+      "a/two.yml":
+        `\ufeff${daemon("web", "Queue: vision", inputs("app.yaml"))}---\n${daemon("at-{{.site}}")}`.replaceAll(
+          "\n",
+          "\r\n",
+        ),
+      "a/app.yaml": "Type: service\nname: {{ node.name }}\n",
+      "once.yaml": script("once", "lib/hello.js"),
+      "lib/hello.js": 'import word from "./word.json"; console.log(word);',
+      "lib/word.json": '"hello"',
+      "lib/package.json": '{"type": "module"}',
+      "lib/tsconfig.json": '{"compilerOptions": {}, // a comment\n}',
+      "lib/node_modules/x/job.yaml": daemon("of-a-package"),
+      ".github/ci.yaml": "Steps: []",
+      "z-queues.yaml": "Type: queue\nName: vision\nWeight: 2\nQuota: { Memory: 1GiB, CPU: 0.5 }\n",
+      "README.md": "Type: batch",
+    },
+    { pi: {} },
+  );
+  symlinkSync("..", join(cwd, "fleet/a/loop"));
+  const diff = await cli("diff fleet -V site=oslo");
+  expect(diff, diff.stderr).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining("4 to create."),
+  });
+  expect(diff.stdout).toContain('+ Quota.Memory: "1 GiB"');
+  expect(diff.stderr).toBe(
+    "Ignored, as neither job nor queue: fleet/lib/package.json, fleet/lib/tsconfig.json, fleet/lib/word.json\n",
+  );
+  expect(await ok("apply fleet --dry-run -V site=oslo")).toBe(diff.stdout);
+  expect(await jobs()).toEqual({});
+  expect((await api.get("queues")).Items).toHaveLength(1);
+
+  expect(await ok("apply fleet/ fleet/once.yaml -V site=oslo")).toBe(
+    [
+      "create queue vision (fleet/z-queues.yaml)",
+      "create job web (fleet/a/two.yml)",
+      "create job at-oslo (fleet/a/two.yml)",
+      "create job once (fleet/once.yaml)",
+      "4 created.\n",
+    ].join("\n"),
+  );
+  await api.wait("once");
+  expect(await api.logs("once")).toBe("hello\n");
+  const auditBefore = await api.get("audit");
+
+  const elsewhere = join(scratch(), "another name");
+  cpSync(join(cwd, "fleet"), elsewhere, { recursive: true, verbatimSymlinks: true });
+  expect(await ok("apply . --prune -V site=oslo", { cwd: elsewhere })).toBe("4 unchanged.\n");
+  expect(await ok("diff . --prune -V site=oslo", { cwd: elsewhere })).toBe("4 unchanged.\n");
+  expect(await jobs()).toEqual({ web: "1", "at-oslo": "1", once: "1 Completed" });
+  expect(await api.get("audit")).toEqual(auditBefore);
+  expect(await actions("apply . --prune -V site=rome", { cwd: elsewhere })).toMatchObject({
+    "at-oslo": "prune",
+    "at-rome": "create",
+  });
+
+  // A queue's file gives all of its settings.
+  expect(await ok("apply -", { input: "Type: queue\nName: vision" })).toContain("- Weight: 2");
+  expect((await api.get("queues/vision")).Queue).toEqual(expect.objectContaining({ Weight: 1 }));
+  expect((await api.get("queues/vision")).Queue.Quota).toBeUndefined();
+  expect((await cli("job run fleet")).stderr).toContain("`dunlin apply fleet`");
+});
+
+test("every problem is named, and nothing changes until there is none", async () => {
+  const { api, write, cli, ok, jobs } = await checkout({
+    "a.yaml": daemon("good"),
+    "broken.yaml": "Name: x\nTasks: [\n",
+    "copy.yaml": `# A copy\n${daemon("good")}`,
+    "latin1.yaml": Buffer.from(daemon("café"), "latin1"),
+    "missing.yaml": script("missing", "absent.js"),
+    "nameless.yaml": daemon("x").replace("Name: x\n", ""),
+    "queue.yaml": "Type: queue\nName: team\nNamespaces: [red]",
+    "queue2.yaml": "Type: queue\nName: other\nWieght: 2",
+    "typo.yaml": "Name: y\nType: deamon\n",
+    "variable.yaml": daemon("{{.site}}"),
+  });
+  const problems = async () => {
+    const { code, stdout } = await cli("apply fleet -o json");
+    expect(code).toBe(65);
+    expect(await jobs()).toEqual({});
+    expect((await api.get("queues")).Items).toHaveLength(1);
+    return JSON.parse(stdout).Problems.map(
+      ({ File, Line, Message }) => `${File}:${Line} ${Message}`,
+    );
+  };
+  const local = await problems();
+  expect(local).toEqual(
+    [
+      /broken.yaml:\d The YAML is broken/,
+      /latin1.yaml:1 .* not UTF-8/,
+      /missing.yaml:5 .*absent.js/,
+      /nameless.yaml:1 Name: is missing/,
+      /queue2.yaml:3 Wieght: is not a known field/,
+      /typo.yaml:2 Type: /,
+      /variable.yaml:1 The variable site has no value/,
+      /copy.yaml:2 The job "good" .* already defined in fleet\/a.yaml:1/,
+    ].map((pattern) => expect.stringMatching(pattern)),
+  );
+  expect(await cli("diff fleet")).toMatchObject({ code: 65, stdout: "" });
+
+  write(Object.fromEntries(local.map((line) => [/fleet\/([^:]+)/.exec(line)[1], null])));
+  write({
+    "b.yaml": daemon("b", "Queue: taem"),
+    "c.yaml": daemon("c", "", "Env: { KEY: 'secret:absent' }"),
+    "d.yaml": daemon("d", "Queue: team"),
+  });
+  expect(await problems()).toEqual([
+    expect.stringMatching(/b.yaml:1 Queue: there is no queue "taem"/),
+    expect.stringMatching(/c.yaml:1 .* no secret "absent"/),
+    expect.stringMatching(/d.yaml:1 The queue team takes no jobs of the namespace default/),
+  ]);
+
+  write({ "b.yaml": null, "c.yaml": null, "d.yaml": null });
+  const { Token } = await api.ok("POST", "tokens", { Name: "ci", Role: "submit" });
+  const asCi = { env: { DUNLIN_TOKEN: Token } };
+  expect(await cli("apply fleet", asCi)).toMatchObject({ code: 77, stdout: "" });
+  expect((await cli("diff fleet", asCi)).code).toBe(1);
+  expect(await jobs()).toEqual({});
+  await ok("apply fleet/queue.yaml");
+  expect(await ok("apply fleet", asCi)).toContain("1 created, 1 unchanged.");
+});
+
+test("a finished job does not run again until its files change, even once it is removed", async () => {
+  const { api, write, cli, ok, actions, jobs, untilRemoved } = await checkout(
+    {
+      "fails.yaml": script("fails", "fails.js"),
+      "fails.js": "process.exit(3)",
+      "kept.yaml": script("kept", "a.js"),
+      "removed.yaml": script("removed", "a.js", "TTLAfterFinished: 1s"),
+      "stopped.yaml": script("stopped", "a.js", "Constraints: [absent]").replace(
+        "Name: main,",
+        "Name: main, Timeouts: { QueueTimeout: 1h },",
+      ),
+      "a.js": "console.log(1)",
+    },
+    { pi: {} },
+  );
+  await ok("job run fleet/kept.yaml");
+  expect(await actions("apply fleet")).toMatchObject({ kept: "unchanged", removed: "create" });
+  await ok("job move stopped --priority 3");
+  await ok("job stop stopped");
+  await ok("job rerun kept");
+  await api.reaches("fails", "Failed");
+  await untilRemoved("removed");
+
+  for (const words of ["apply fleet", "apply fleet --force", "diff fleet"])
+    expect(await ok(words)).toMatch(/job fails .*Failed.*retention has removed.*4 unchanged/s);
+  expect(await jobs()).toEqual({ fails: "1", kept: "2 Completed", stopped: "1 Stopped" });
+
+  await cli("job run -", { input: script("kept", "fleet/fails.js") });
+  expect(await actions("apply fleet")).toMatchObject({ kept: "skip" });
+  write({ "a.js": "console.log(2)" });
+  expect(await actions("apply fleet")).toEqual({
+    fails: "unchanged",
+    kept: "update",
+    removed: "create",
+    stopped: "update",
+  });
+});
+
+test("a stop and a revert stand until the files change, and an edit from elsewhere does not", async () => {
+  const files = (priority) => ({
+    "edited.yaml": daemon("edited", `Priority: ${priority}`),
+    "removed.yaml": daemon("removed", `Priority: ${priority}\nTTLAfterFinished: 1s`),
+    "reverted.yaml": daemon("reverted", `Priority: ${priority}`),
+    "stopped.yaml": daemon("stopped", `Priority: ${priority}`),
+  });
+  const { write, cli, ok, actions, jobs, untilRemoved } = await checkout(files(1));
+  await ok("apply fleet");
+  write(files(2));
+  await ok("apply fleet");
+  await ok("job run - -d", { input: daemon("edited", "Priority: 7") });
+  for (const words of ["stop removed", "revert reverted", "rerun reverted -d", "stop stopped"])
+    await ok(`job ${words}`);
+  await untilRemoved("removed");
+
+  const applied = await cli("apply fleet");
+  expect(applied.code).toBe(0);
+  expect(applied.stdout).toMatch(/update job edited .*Version 3 was submitted from elsewhere/);
+  expect(applied.stdout).toMatch(/skip job reverted .*Reverted from version 2 to version 1/);
+  expect(applied.stderr).toContain("still differs from the files in removed, reverted, stopped");
+  expect(await jobs()).toEqual({ edited: "4", reverted: "4", stopped: "2 Stopped" });
+  expect((await cli("diff fleet")).code).toBe(1);
+
+  write({ "reverted.yaml": files(1)["reverted.yaml"] });
+  expect(await actions("apply fleet --force")).toEqual({
+    edited: "unchanged",
+    removed: "create",
+    reverted: "unchanged",
+    stopped: "update",
+  });
+  await ok("diff fleet");
+});
+
+test("--prune stops only the set's own jobs, and never all of them", async () => {
+  const { api, cwd, write, cli, ok, actions, jobs } = await checkout({
+    "a.yaml": daemon("a"),
+    "sub/b.yaml": daemon("b"),
+    "c.yaml": daemon("c"),
+  });
+  const refuses = async (words, code, message, options) => {
+    const before = await jobs();
+    expect(await cli(words, options)).toMatchObject({
+      code,
+      stderr: expect.stringContaining(message),
+    });
+    expect(await jobs()).toEqual(before);
+  };
+  await refuses("apply fleet --prune", 65, "needs an apply set");
+  await ok("apply fleet");
+  write({ "set.yaml": SET });
+  expect(await ok("apply fleet")).toBe("3 unchanged.\n");
+  await ok("apply fleet --namespace staging");
+  await ok("job run - -d", { input: daemon("by-hand") });
+  const other = (...names) => ({
+    input: ["Type: apply-set\nName: other\n", ...names.map((name) => daemon(name))].join("---\n"),
+  });
+  await ok("apply - --prune", other("theirs"));
+
+  mkdirSync(join(cwd, "empty"));
+  await refuses("apply empty --prune", 66, "has no job");
+  await refuses("apply fleet empty --prune", 66, "has no job");
+  await refuses("apply flete --prune", 66, "no such file");
+  await refuses("apply fleet/sub --prune", 65, "needs an apply set");
+  await refuses("apply fleet/set.yaml --prune", 65, "every job of the apply set shops");
+  await refuses("apply - --prune", 65, "every job", { input: `${SET}---\n${daemon("new")}` });
+  await refuses("apply -", 65, "belongs to the apply set default/shops", other("a"));
+  write({ "c.yaml": daemon("c").replace("Tasks:", "Tasks") });
+  await refuses("apply fleet --prune", 65, "fleet/c.yaml");
+  const prune = { Namespace: "default", Name: "theirs" };
+  expect((await api.call("POST", "apply-sets/shops/prune", prune)).status).toBe(404);
+
+  // One file of the set may be applied alone, and stays in the set.
+  write({ "c.yaml": daemon("c", "Priority: 1") });
+  await ok("apply fleet/c.yaml");
+  write({ "c.yaml": null });
+  await refuses("apply fleet", 0, "which --prune would stop: c.");
+  await refuses("apply fleet --prune --dry-run", 0, "");
+  await refuses("diff fleet --prune", 1, "");
+  expect(await ok("apply fleet --prune")).toMatch(/^prune job c: .*\n1 stopped, 2 unchanged/);
+  expect(await jobs()).toEqual({
+    ...{ a: "1", b: "1", c: "2 Stopped", "by-hand": "1", theirs: "1" },
+    ...{ "staging/a": "1", "staging/b": "1", "staging/c": "1" },
+  });
+  expect((await api.state("c")).Message).toContain("no longer in the apply set shops");
+
+  await ok("apply - --adopt", other("theirs", "b"));
+  write({ "sub/b.yaml": null, "c.yaml": daemon("c", "Priority: 1") });
+  expect(await actions("apply fleet --prune")).toEqual({ a: "unchanged", c: "update" });
+});
+
+test("a job that changed after the check is not overwritten", async () => {
+  const { api, ok, jobs } = await checkout({ "a.yaml": daemon("a") });
+  await ok("apply fleet");
+  const stale = await api.call("POST", "jobs/apply?expected_version=0", daemon("a", "Priority: 1"));
+  expect(stale.status).toBe(409);
+  // A repeated request finds its own change.
+  for (const Action of ["update", "unchanged"])
+    expect(
+      await api.ok("POST", "jobs/apply?expected_version=1", daemon("a", "Priority: 1")),
+    ).toMatchObject({ Action, JobVersion: 2 });
+  expect(await jobs()).toEqual({ a: "2" });
+});
+
+test("each command shows the same diff: text as text, other files by digest, and no secret", async () => {
+  const lines = Array.from({ length: 400 }, (_, index) => `setting${index} = ${index}\n`).join("");
+  const files = (version, names) => ({
+    "web.yaml": daemon(
+      "web",
+      "",
+      `${inputs(...names)}\n    Env: { DB_PASSWORD: "{{.pw}}", TOKEN: "secret:stored", LEVEL: ${version} }`,
+    ),
+    "app.conf": `port = ${version}\n${lines}password = hunter${version}\nlicence stored-value-${version % 1}\n`,
+    "model.bin": Buffer.alloc(3000 + version),
+    "new.txt": "\tnew\x1b[2J\n",
+  });
+  const { api, write, cli, ok } = await checkout(files(1, ["app.conf", "model.bin"]));
+  await ok("secret set stored", { input: "stored-value-0" });
+  const created = await ok("apply fleet --dry-run -o json -V pw=hunter8");
+  await ok("apply fleet -V pw=hunter8");
+  write(files(2, ["new.txt", "app.conf", "model.bin"]));
+
+  const compared = await ok("job compare fleet/web.yaml -V pw=hunter9");
+  expect(compared.replace(/sha256:\w{64}/g, "DIGEST").split("\n")).toEqual([
+    '- Tasks[0].Env.DB_PASSWORD: "***"',
+    '+ Tasks[0].Env.DB_PASSWORD: "***"',
+    '- Tasks[0].Env.LEVEL: "1"',
+    '+ Tasks[0].Env.LEVEL: "2"',
+    "~ Tasks[0].InputSources[0].Source (/in/new.txt)",
+    ...["@@ -0,0 +1,1 @@", "+\tnew\\x1b[2J"],
+    '+ Tasks[0].InputSources[0].Target: "/in/new.txt"',
+    "~ Tasks[0].InputSources[1].Source (/in/app.conf)",
+    ...["@@ -1,4 +1,4 @@", "-port = 1", "+port = 2"],
+    ...[0, 1, 2].map((index) => ` setting${index} = ${index}`),
+    "@@ -399,5 +399,5 @@",
+    ...[397, 398, 399].map((index) => ` setting${index} = ${index}`),
+    ...["-password = ***", "+password = ***", " licence ***"],
+    "- Tasks[0].InputSources[2].Source (/in/model.bin): 2.9 KiB, DIGEST",
+    "+ Tasks[0].InputSources[2].Source (/in/model.bin): 2.9 KiB, DIGEST",
+    "",
+  ]);
+  const indented = compared.replace(/^(?=.)/gm, "    ");
+  expect((await cli("diff fleet -V pw=hunter9")).stdout).toContain(indented);
+  expect(await ok("apply fleet -V pw=hunter9")).toContain(indented);
+  expect(await ok("job diff web")).toBe(`--- version 1\n+++ version 2\n${compared}`);
+  expect(created).toContain("secret:stored");
+  expect(created + (await ok("job diff web -o json"))).not.toMatch(/hunter|stored-value|base64/);
+
+  // A reader has no other way to a stored file, so the diff gives none.
+  const { Token } = await api.ok("POST", "tokens", { Name: "viewer", Role: "read" });
+  const asReader = await ok("job diff web", { env: { DUNLIN_TOKEN: Token } });
+  expect(asReader).toMatch(/app.conf\): [\d.]+ KiB, sha256:/);
+  expect(asReader).not.toContain("port =");
+});
+
+test("a script's change shows as code, and a new interpreter runs no job again", async () => {
+  const waits = (text) => text.replace("Type: batch", "Type: daemon\nConstraints: [absent]");
+  const { api, write, cli, ok } = await checkout({
+    "js.yaml": waits(script("js", "main.ts")),
+    "main.ts": "const limit: number = 10;\nconsole.log(limit);\n",
+    "py.yaml": script("py", "main.py", "", "python"),
+    "main.py": "import rules\n",
+    "rules.py": "LIMIT = 10\n",
+  });
+  const addInterpreter = (mark) =>
+    api.fetch("interpreters/python", { method: "PUT", body: hollowInterpreter(mark) });
+  expect((await cli("diff fleet")).stderr).toContain("no python interpreter");
+  await addInterpreter("old");
+  await ok("apply fleet");
+  await addInterpreter("new");
+  expect(await ok("apply fleet")).toContain("2 unchanged.");
+
+  write({
+    "main.ts": "const limit: number = 20;\nconsole.log(limit);\n",
+    "rules.py": "LIMIT = 20\n",
+  });
+  const { stdout } = await cli("diff fleet");
+  expect(stdout).toMatch(/\(main.ts\)\n.*-\w+ limit = 10;\n +\+\w+ limit = 20;/s);
+  expect(stdout).toMatch(/\(rules.py\)\n.*\n +-LIMIT = 10\n +\+LIMIT = 20/);
+  expect(stdout).not.toContain("base64");
+});
