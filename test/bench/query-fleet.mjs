@@ -60,7 +60,10 @@ async function smallFleet(bench) {
   const ask = () => query(apiUrl, AGENTS, { Tables: { readings: path } });
   show(`The first query on ${AGENTS} nodes`, `${(await timeOf(ask)).toFixed(0)} ms`);
   await timesOf(5, ask);
+  const before = sumOver(process.pid, processorSeconds);
   show(`A query on ${AGENTS} warm nodes, by HTTP`, await timeEach(50, ask));
+  const usedMs = ((sumOver(process.pid, processorSeconds) - before) * 1000) / 50;
+  show("Its processor time, in all processes", `${usedMs.toFixed(0)} ms`);
   const args = [COMMAND, "query", Query, "-t", `readings=${path}`, "-m", Merge, "--api", apiUrl];
   const command = () => promisify(execFile)(process.execPath, args);
   show("The same, by the command", await timeEach(10, command));

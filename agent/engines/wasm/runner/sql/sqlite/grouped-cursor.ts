@@ -10,6 +10,8 @@ const LINK_BYTES = 4;
 const VALUE_BYTES = 9;
 /** A group's rows lie together in blocks, which the processor's cache makes much faster to read. */
 const BLOCK_BYTES_MAX = 2048;
+/** A large buffer makes the runtime collect garbage, which takes longer than a small query. */
+const INITIAL_BYTES = 512 * 1024;
 
 /** A scan cannot give the order that it promised, so SQLite must sort the rows itself. */
 export class CannotOrder extends Restart {}
@@ -41,8 +43,9 @@ export class GroupedCursor implements Cursor {
   usedBytes = 0;
   readonly #key: Cell[];
   readonly #values: Cell[];
-  readonly #bytes: Buffer;
-  readonly #view: DataView;
+  readonly #bytesMax: number;
+  #bytes = Buffer.allocUnsafeSlow(INITIAL_BYTES);
+  #view = new DataView(this.#bytes.buffer);
   readonly #ahead: Group[] = [];
   #row = 0;
 
@@ -55,9 +58,7 @@ export class GroupedCursor implements Cursor {
     this.#values = used.flatMap((column) =>
       keyColumns.includes(column) ? [] : (cells[column] as Cell),
     );
-    // Pages that are never written cost nothing.
-    this.#bytes = Buffer.allocUnsafeSlow(bytesMax);
-    this.#view = new DataView(this.#bytes.buffer);
+    this.#bytesMax = bytesMax;
     this.#gather(source);
     source.close();
     this.#ahead.sort((a, b) => {
@@ -127,7 +128,6 @@ export class GroupedCursor implements Cursor {
   }
 
   #store(group: Group): void {
-    const view = this.#view;
     const values = this.#values;
     let length = LINK_BYTES + VALUE_BYTES * values.length;
     for (let index = 0; index < values.length; index++) {
@@ -139,6 +139,7 @@ export class GroupedCursor implements Cursor {
       group.free = this.#take(group.blockBytes);
       group.end = this.usedBytes;
     }
+    const view = this.#view;
     const row = group.free;
     if (group.first === 0) group.first = row;
     else view.setUint32(group.last, row, true);
@@ -171,7 +172,13 @@ export class GroupedCursor implements Cursor {
 
   #take(length: number): number {
     this.usedBytes += length;
-    if (this.usedBytes > this.#bytes.length) throw new CannotOrder();
+    if (this.usedBytes > this.#bytesMax) throw new CannotOrder();
+    if (this.usedBytes > this.#bytes.length) {
+      // Pages that are never written cost nothing.
+      const larger = Buffer.allocUnsafeSlow(this.#bytesMax);
+      this.#bytes.copy(larger);
+      [this.#bytes, this.#view] = [larger, new DataView(larger.buffer)];
+    }
     return this.usedBytes - length;
   }
 }
