@@ -1,6 +1,7 @@
 import { type Execution, isKept, RUNS_MAX, refOf } from "../../core/model/execution.ts";
 import type { Job } from "../../core/model/job.ts";
 import { goesOnUntilStopped } from "../../core/model/job-spec.ts";
+import { partsOfRuns } from "../../core/model/workflow.ts";
 import type { Entry } from "../../core/platform/store.ts";
 import type { BlobStore } from "../blobs/blob-store.ts";
 import { type JobVersion, keys } from "../state/layout.ts";
@@ -30,6 +31,12 @@ export function isNeeded(state: StateView, jobId: string, version: number): bool
   );
 }
 
+/**
+ * The steps' jobs that one pass over the ended versions has left, by ID. They ended before their
+ * workflow and are removed with it, or the pass would remove newer jobs in their place.
+ */
+export type PassedSteps = Map<string, Entry<JobVersion>[]>;
+
 /** Removes records and then their files, and decides what must stay. */
 export class Remover {
   readonly #parts: RetentionParts;
@@ -53,24 +60,31 @@ export class Remover {
   }
 
   /** Removes an ended version, unless it must stay. Returns the bytes freed, or undefined if it stays. */
-  async prune(ended: Entry<JobVersion>): Promise<number | undefined> {
+  async prune(ended: Entry<JobVersion>, passedSteps: PassedSteps): Promise<number | undefined> {
     const { writer, records } = this.#parts;
     const { jobId, version } = ended.value;
     const mustStay = (state: StateView): boolean =>
       isNeeded(state, jobId, version) || this.#parts.undownloaded.hasAny(jobId, version);
-    if (mustStay(writer.state) || (await this.isStepOfStoredWorkflow(jobId))) return undefined;
+    if (mustStay(writer.state)) return undefined;
+    // A step's job stays for as long as its workflow does, because it has the workflow's logs and results.
+    if (await records.workflowOfStep(jobId)) {
+      passedSteps.set(jobId, [...(passedSteps.get(jobId) ?? []), ended]);
+      return undefined;
+    }
+    const steps = partsOfRuns((await records.jobAt(ended.value))?.stepRuns ?? []);
     for (const execution of await records.executions(jobId, version))
       if (await this.isOnlyOnNode(execution)) return undefined;
     // A result may have arrived since the first check.
     const removed = await writer.write((transaction) =>
       mustStay(transaction.state) ? undefined : pruneVersion(transaction, ended),
     );
-    return removed && this.#deleteFiles(removed);
-  }
-
-  /** A step's job stays for as long as its workflow does, because it has the workflow's logs and results. */
-  async isStepOfStoredWorkflow(jobId: string): Promise<boolean> {
-    return (await this.#parts.records.workflowOfStep(jobId)) !== undefined;
+    if (!removed) return undefined;
+    let freedBytes = await this.#deleteFiles(removed);
+    const passed = steps.flatMap((step) => passedSteps.get(step.jobId) ?? []);
+    for (const step of steps) passedSteps.delete(step.jobId);
+    for (const bytes of await Promise.all(passed.map((step) => this.prune(step, passedSteps))))
+      freedBytes += bytes ?? 0;
+    return freedBytes;
   }
 
   /** Whether only the node has the result. Without the record, nobody could fetch it or free the node's disk. */

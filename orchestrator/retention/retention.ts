@@ -16,7 +16,7 @@ import { hasAnyUnder, pagesUnder } from "../state/pages.ts";
 import { ttlMsOf } from "../state/plan-changes.ts";
 import { DAEMON_RATIO, GRACE_MS, UNDOWNLOADED_RATIO_MAX } from "./limits.ts";
 import { expireJob, mergeRemoved, removeResult, trimJob } from "./pruning.ts";
-import { isNeeded, Remover, versionsNeededBy } from "./remover.ts";
+import { isNeeded, type PassedSteps, Remover, versionsNeededBy } from "./remover.ts";
 import { SizeLimit, type SizeLimitParts } from "./size-limit.ts";
 import type { Undownloaded } from "./undownloaded-results.ts";
 
@@ -150,12 +150,13 @@ export class Retention {
   }
 
   async #pruneEnded(): Promise<void> {
+    const passedSteps: PassedSteps = new Map();
     for (let after: string | undefined; !this.#remover.isClosed; ) {
       const range = { prefix: keys.ended(), after, limit: VERSIONS_PER_COMMIT };
       const oldest: Entry<JobVersion>[] = await this.#options.store.list(range);
       const due = oldest.filter((ended, index) => this.#isDue(ended, index));
       if (due.length === 0) return;
-      await Promise.all(due.map((ended) => this.#remover.prune(ended)));
+      await Promise.all(due.map((ended) => this.#remover.prune(ended, passedSteps)));
       after = due.at(-1)?.key;
     }
   }
@@ -192,7 +193,7 @@ export class Retention {
       undownloaded.hasAny(jobId, versionsOf(job)) ||
       removed.some((each) => isNeeded(state, jobId, each.version));
     if (mustStay(writer.state, job)) return;
-    if (await this.#remover.isStepOfStoredWorkflow(jobId)) return;
+    if (await records.workflowOfStep(jobId)) return;
     if (await this.#awaitsNodes(jobId, versionsOf(job))) return this.#expireWithin(overdueMs);
     // A result or a new version may have arrived since the first check.
     await this.#remover.remove(async (transaction) =>

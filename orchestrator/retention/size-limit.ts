@@ -1,6 +1,7 @@
 import { type Execution, isLive, refOf } from "../../core/model/execution.ts";
 import { isLongRunning } from "../../core/model/job-spec.ts";
 import { blobsNamedBy } from "../../core/model/uploads.ts";
+import { type JobVersionRef, partsOfRuns } from "../../core/model/workflow.ts";
 import type { UploadRef } from "../../core/protocol/transfers.ts";
 import type { DiskBudget, Shortfall } from "../blobs/disk-budget.ts";
 import { nameOf } from "../blobs/log-segments.ts";
@@ -10,7 +11,7 @@ import { entriesUnder, hasAnyUnder } from "../state/pages.ts";
 import { GRACE_MS, type RetentionLimits, UNDOWNLOADED_RATIO_MAX } from "./limits.ts";
 import { LogTrimmer } from "./log-trimming.ts";
 import { removeExecution, removeResult } from "./pruning.ts";
-import type { Remover, RetentionParts } from "./remover.ts";
+import type { PassedSteps, Remover, RetentionParts } from "./remover.ts";
 
 const REMOVED_FOR_SPACE = "Its result was removed to free space";
 
@@ -77,7 +78,7 @@ export class SizeLimit {
   }
 
   async *#removals(): AsyncGenerator<Removal> {
-    const { writer, now, store, undownloaded } = this.#options;
+    const { writer, now, store, records, undownloaded } = this.#options;
     for await (const upload of undownloaded.downloaded()) yield () => this.#removeResult(upload);
 
     const endedBeforeMs = now().steadyMs - GRACE_MS;
@@ -91,14 +92,16 @@ export class SizeLimit {
         .map((run) => () => this.#removeRun(run))
         .reverse();
 
+    const passedSteps: PassedSteps = new Map();
     for await (const ended of entriesUnder<JobVersion>(store, keys.ended())) {
       const { jobId, version, endedSteadyMs } = ended.value;
       if (endedSteadyMs > endedBeforeMs) break;
-      if (!(await hasAnyUnder(store, keys.blobOf(jobId, version)))) continue;
+      const steps = partsOfRuns((await records.jobAt(ended.value))?.stepRuns ?? []);
+      if (!(await this.#haveBlobs([ended.value, ...steps]))) continue;
       yield* runsBefore(endedSteadyMs);
       let hasStayed = false;
       yield async () => {
-        const freedBytes = await this.#remover.prune(ended);
+        const freedBytes = await this.#remover.prune(ended, passedSteps);
         hasStayed = freedBytes === undefined;
         return freedBytes ?? 0;
       };
@@ -107,6 +110,12 @@ export class SizeLimit {
         if (run.execution.changedSteadyMs <= endedBeforeMs) yield () => this.#removeRun(run);
     }
     yield* runsBefore(endedBeforeMs);
+  }
+
+  async #haveBlobs(versions: JobVersionRef[]): Promise<boolean> {
+    for (const { jobId, version } of versions)
+      if (await hasAnyUnder(this.#options.store, keys.blobOf(jobId, version))) return true;
+    return false;
   }
 
   /** The ended runs whose result is a blob that may be removed. */

@@ -13,6 +13,7 @@ import { download, runOf, stdoutOf } from "../support/api.ts";
 import { clusterOf } from "../support/cluster.ts";
 import { movableClock } from "../support/environment.ts";
 import { HELLO, inline, SHELL, wasmJob } from "../support/guests.ts";
+import { script, workflow } from "../support/workflows.ts";
 
 const HOUR = 3_600_000;
 /** How long the orchestrator gives a connection to send a request's headers. */
@@ -102,6 +103,26 @@ test("blobs are kept within their size, at the cost of no more jobs than that ta
   clock.skip(HOUR);
   await expect.poll(names).toEqual(["bare", "c"]);
   expect(await api.logs("c")).toHaveLength(20_005);
+});
+
+test("the oldest workflows give way with their steps, whose output counts towards the size", async () => {
+  const { api, clock, names } = await fleetWith({ bytes: 50_000 });
+  for (const Name of ["a", "b", "c"]) {
+    const prints = (step, job) => script(step, `console.log("${Name}${step}".repeat(10_000))`, job);
+    await api.run(workflow([prints("x"), prints("y", { DependsOn: "x" })], { Name }));
+  }
+  clock.skip(HOUR);
+  await expect.poll(names).toEqual(["c", "c@x.1", "c@y.1"]);
+  expect(await api.logs("c", "?stream=stdout")).toHaveLength(40_002);
+});
+
+test("too many jobs cost no more workflows than that takes", async () => {
+  const { api, clock, names } = await fleetWith({ count: 8 });
+  const steps = ["x", "y", "z"].map((step) => script(step, ""));
+  for (const Name of ["a", "b", "c"]) await api.run(workflow(steps, { Name }));
+  clock.skip(HOUR);
+  await expect.poll(names).not.toContain("a@x.1");
+  await expect.poll(async () => (await names()).map(([first]) => first).join("")).toBe("bbbbcccc");
 });
 
 const service = (module, commands, Name) =>
