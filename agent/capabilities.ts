@@ -13,6 +13,7 @@ import type { DiskKeeper } from "./disk/disk-keeper.ts";
 import { AddressPolicy } from "./egress/address-policy.ts";
 import { DockerEngine, type DockerSettings } from "./engines/docker/docker-engine.ts";
 import type { Engines } from "./engines/engine.ts";
+import { filesEngine } from "./engines/files/files-engine.ts";
 import { PortPool } from "./engines/ports.ts";
 import { RUNNER_ENGINES } from "./engines/wasm/run-request.ts";
 import { WasmEngine } from "./engines/wasm/wasm-engine.ts";
@@ -129,6 +130,7 @@ export async function openCapabilities(
   const wasm = cleanup.add(
     new WasmEngine({ clock, logger, cache, ports, runnerCommand, containerCores, nodeLabels }),
   );
+  const files = filesEngine({ clock, policy, nodeLabels });
   const link = { meter: uplink.meter, likelyMs };
   const local = localSource(policy);
   const inline = inlineSource(cache);
@@ -146,7 +148,12 @@ export async function openCapabilities(
     retained,
     likelyMs,
     siteBroker,
-    engines: { wasm, docker, ...Object.fromEntries(RUNNER_ENGINES.map((type) => [type, wasm])) },
+    engines: {
+      wasm,
+      docker,
+      files,
+      ...Object.fromEntries(RUNNER_ENGINES.map((type) => [type, wasm])),
+    },
     sources: {
       inline,
       localDirectory: local,

@@ -45,6 +45,10 @@ export interface EngineRun {
   env: Record<string, string>;
   /** The run's job, and how long its task may take to exit after it is asked to stop. */
   job?: { id: string; graceMs: number };
+  /** The task is expected to run until it is stopped. */
+  staysUp?: boolean;
+  /** The values of the job's secrets. */
+  secrets?: readonly string[];
   /** The image that the engine's `prepare` chose. */
   image?: UsedImage;
   mounts: Mount[];

@@ -207,6 +207,10 @@ export class TaskRunner {
         executionId: start.id,
         number: run,
         job: { id: assignment.execution.jobId, graceMs: graceMsOf(assignment.spec) },
+        staysUp: task.Lifecycle
+          ? task.Lifecycle === "sidecar"
+          : isLongRunning(assignment.spec) && !assignment.spec.Trigger && !assignment.firing,
+        secrets,
         task,
         env: { ...environmentOf(assignment, node), ...start.env },
         // An adopted task has nothing staged, but a task with a standard input is never adopted.

@@ -12,7 +12,7 @@ import {
 } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import { contains, unlessMissing } from "../../core/platform/files.ts";
-import { pathOfOpen } from "../engines/wasm/wasip1/host-files.ts";
+import { pathOfOpen } from "../../core/platform/host-files.ts";
 import type { SpoolFile } from "./spool-files.ts";
 
 /**

@@ -3,6 +3,7 @@ import type { JobState } from "../../core/model/job.ts";
 import type { JobSpec } from "../../core/model/job-spec.ts";
 import type { Resources } from "../../core/model/resources.ts";
 import type { Constraint } from "../../core/model/selectors.ts";
+import type { ManagedFile } from "../../core/model/task/engines/files.ts";
 import type { SqlParams, SqlTable } from "../../core/model/task/engines/sql.ts";
 import type { HttpPublisherParams, S3PublisherParams } from "../../core/model/task/storage.ts";
 import type { DockerParams, ModuleSource, Task, WasmParams } from "../../core/model/task/task.ts";
@@ -34,6 +35,12 @@ interface WasmInput extends Loose<Pick<WasmParams, "Entrypoint" | "ProgramName" 
 type ScriptInput = Loose<Pick<WasmParams, "Parameters">> &
   ({ File: ModuleInput } | { Code: string });
 
+type ManagedFileInput = { To: string; Template?: boolean; Mode?: string } & (
+  | { File: string | Loose<ManagedFile["File"]> }
+  | { Content: string }
+  | { Absent: true }
+);
+
 interface SqlInput extends Omit<SqlParams, "Tables"> {
   Tables?: Record<string, string | SqlTable>;
 }
@@ -57,6 +64,7 @@ export interface TaskInput
     | { Type: "wasm"; Params: WasmInput }
     | { Type: "javascript" | "python"; Params: ScriptInput }
     | { Type: "sql"; Params: SqlInput }
+    | { Type: "files"; Params: { Files: ManagedFileInput[] } }
     | { Type: "docker"; Params: With<DockerParams, "Image"> };
   Env?: Variables;
   Meta?: Variables;

@@ -2,6 +2,7 @@ import type * as z from "zod";
 import type { EngineType } from "../../model/task/engines/engines.ts";
 import type { Spec, Task } from "../../model/task/task.ts";
 import { checkContainer, dockerParams } from "./docker-schema.ts";
+import { checkFiles, filesParams } from "./files-schema.ts";
 import { checkJavaScript, checkPython, javascriptParams, pythonParams } from "./script-schema.ts";
 import { typedSpec } from "./spec-schema.ts";
 import { checkSql, sqlParams } from "./sql-schema.ts";
@@ -19,6 +20,7 @@ const ENGINES = new Map<string, EngineRules>(
     javascript: { params: javascriptParams, check: checkJavaScript },
     python: { params: pythonParams, check: checkPython },
     sql: { params: sqlParams, check: checkSql },
+    files: { params: filesParams, check: checkFiles },
     docker: { params: dockerParams, check: checkContainer },
   } satisfies Record<EngineType, EngineRules>),
 );

@@ -2,7 +2,7 @@ import { GiB, MiB, parseBytes, parseCpu } from "../../base/units.ts";
 import type { Network } from "../net/network.ts";
 import type { Resources } from "../resources.ts";
 import type { DockerParams } from "./engines/docker.ts";
-import { imageOf, modulesOf } from "./engines/engines.ts";
+import { descriptorOf, imageOf, modulesOf } from "./engines/engines.ts";
 import type { WasmParams } from "./engines/wasm.ts";
 import type { InputSource, ModuleRef, ModuleSource, Spec } from "./spec.ts";
 
@@ -75,16 +75,16 @@ export function isRemote(source: Spec): boolean {
   return !isInline(source) && !isLocal(source);
 }
 
-/** Every source that a task reads: its inputs, its modules and its standard input. */
+/** Every source that a task reads: its inputs, its modules, its standard input and its engine's. */
 export function sourcesOf(task: Task): Spec[] {
-  return [
-    ...task.InputSources,
-    ...modulesOf(task.Engine),
-    ...(task.Stdin ? [task.Stdin] : []),
-  ].flatMap((input) => (typeof input === "string" ? [] : [input.Source]));
+  const own = descriptorOf(task.Engine).sources?.(task.Engine.Params) ?? [];
+  return [...task.InputSources, ...modulesOf(task.Engine), ...(task.Stdin ? [task.Stdin] : [])]
+    .flatMap((input) => (typeof input === "string" ? [] : [input.Source]))
+    .concat(own);
 }
 
 export function hostAccessOf(task: Task): "none" | "read" | "write" {
+  if (descriptorOf(task.Engine).writesHostPaths) return "write";
   const paths = sourcesOf(task).filter(isLocal);
   if (paths.length === 0) return "none";
   return paths.some(({ Params }) => Params.ReadWrite) ? "write" : "read";

@@ -2,7 +2,7 @@ import type { BigIntStats } from "node:fs";
 import { dirname } from "node:path";
 import { diskFull, isDiskFull, RunError } from "../../../../core/base/failure.ts";
 import { ENTRY_COST_BYTES, formatBytes } from "../../../../core/base/units.ts";
-import { lookUp } from "./host-files.ts";
+import { lookUp } from "../../../../core/platform/host-files.ts";
 
 export function inodeOf({ dev, ino }: BigIntStats): string {
   return `${dev}:${ino}`;

@@ -1,10 +1,10 @@
 import { lstatSync, readdirSync, readlinkSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { RunError } from "../../../../core/base/failure.ts";
+import { HostDirectory, lookUp } from "../../../../core/platform/host-files.ts";
 import type { Mount } from "../../engine.ts";
 import { TMP_PATH } from "../runner-protocol.ts";
 import { WasiError } from "./abi.ts";
-import { HostDirectory, lookUp } from "./host-files.ts";
 
 /** As on Linux. */
 const SYMLINK_HOPS_MAX = 40;

@@ -1,10 +1,10 @@
 import type { BigIntStats } from "node:fs";
+import { lookUp } from "../../../../core/platform/host-files.ts";
 import { FILETYPE, SET_TIME, WasiError } from "./abi.ts";
 import { realtimeNs } from "./clocks.ts";
 import { inodeOf } from "./disk-quota.ts";
 import type { Place } from "./file-system.ts";
 import type { GuestMemory } from "./guest-memory.ts";
-import { lookUp } from "./host-files.ts";
 
 const REMEMBERED_FILES_MAX = 4096;
 

@@ -8,9 +8,9 @@ import {
   readSync,
   writeSync,
 } from "node:fs";
+import { OPEN_SAFELY, pathOfOpen } from "../../../../core/platform/host-files.ts";
 import { FD_FLAG, WasiError } from "./abi.ts";
 import { type DiskQuota, inodeOf } from "./disk-quota.ts";
-import { OPEN_SAFELY, pathOfOpen } from "./host-files.ts";
 
 /** The most bytes in one system call. Runtimes refuse 2 GiB and more. */
 const TRANSFER_BYTES_MAX = 2 ** 30;

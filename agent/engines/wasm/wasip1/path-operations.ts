@@ -11,12 +11,12 @@ import {
   symlinkSync,
   unlinkSync,
 } from "node:fs";
+import { lookUp } from "../../../../core/platform/host-files.ts";
 import { FILETYPE, FOLLOW_SYMLINKS, OPEN, RIGHT, WasiError } from "./abi.ts";
 import type { Guest } from "./call.ts";
 import { inodeOf } from "./disk-quota.ts";
 import type { Place } from "./file-system.ts";
 import type { Filestat, TimeChange } from "./filestat.ts";
-import { lookUp } from "./host-files.ts";
 import { type OpenRequest, openAt, writablePath } from "./open.ts";
 
 /** The operations on paths that both versions of WASI share. */

@@ -2,9 +2,9 @@ import { closeSync, constants, fstatSync, openSync, readSync } from "node:fs";
 import { causeOf } from "../../../../core/base/errors.ts";
 import { RunError } from "../../../../core/base/failure.ts";
 import { KiB } from "../../../../core/base/units.ts";
+import { lookUp, OPEN_SAFELY } from "../../../../core/platform/host-files.ts";
 import type { Staged } from "../../../sources/source.ts";
 import { FileSystem } from "./file-system.ts";
-import { lookUp, OPEN_SAFELY } from "./host-files.ts";
 
 const CHUNK_BYTES = 64 * KiB;
 

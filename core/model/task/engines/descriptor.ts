@@ -1,4 +1,4 @@
-import type { ModuleRef } from "../spec.ts";
+import type { ModuleRef, Spec } from "../spec.ts";
 
 /** What code outside an engine needs to know about it. `Params` is the type of `Engine.Params`. */
 export interface EngineDescriptor<Params = unknown> {
@@ -14,6 +14,10 @@ export interface EngineDescriptor<Params = unknown> {
   modules?(params: Params): ModuleRef[];
   /** Replaces each of those files, in place. */
   replaceModules?(params: Params, replace: (module: ModuleRef) => ModuleRef): void;
+  /** The sources of the data that the engine reads itself. */
+  sources?(params: Params): Spec[];
+  /** The engine writes to the node's own paths, without mounting them. */
+  writesHostPaths?: true;
   /** Replaces the value of each of the engine's own environment variables, in place. */
   replaceVariables?(params: Params, replace: (value: string) => string): void;
   /** The container image that the node must pull. */

@@ -1,12 +1,20 @@
 import type { ModuleRef, Spec } from "../spec.ts";
 import type { EngineDescriptor } from "./descriptor.ts";
 import { DOCKER } from "./docker.ts";
+import { FILES } from "./files.ts";
 import { PYTHON } from "./python.ts";
 import { SCRIPT } from "./script.ts";
 import { SQL } from "./sql.ts";
 import { WASM } from "./wasm.ts";
 
-const ENGINES = { wasm: WASM, docker: DOCKER, javascript: SCRIPT, python: PYTHON, sql: SQL };
+const ENGINES = {
+  wasm: WASM,
+  docker: DOCKER,
+  javascript: SCRIPT,
+  python: PYTHON,
+  sql: SQL,
+  files: FILES,
+};
 export type EngineType = keyof typeof ENGINES;
 export const ENGINE_TYPES: string[] = Object.keys(ENGINES);
 

@@ -4,11 +4,11 @@ import picomatch from "picomatch";
 import { codeOf } from "../../../../../core/base/errors.ts";
 import { RunError } from "../../../../../core/base/failure.ts";
 import { globBaseOf } from "../../../../../core/model/task/engines/sql.ts";
+import { lookUp } from "../../../../../core/platform/host-files.ts";
 import { createTmp } from "../../to-host/stdio.ts";
 import { errnoOf } from "../../wasip1/abi.ts";
 import type { Guest } from "../../wasip1/call.ts";
 import type { Place } from "../../wasip1/file-system.ts";
-import { lookUp } from "../../wasip1/host-files.ts";
 import { OpenFile } from "../../wasip1/open-file.ts";
 import { invalidQuery } from "./errors.ts";
 

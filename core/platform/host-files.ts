@@ -7,8 +7,7 @@ import {
   openSync,
   readlinkSync,
 } from "node:fs";
-import { codeOf } from "../../../../core/base/errors.ts";
-import { WasiError } from "./abi.ts";
+import { codeOf } from "../base/errors.ts";
 
 /** These flags refuse a final symbolic link, and never block on a device or a FIFO. */
 export const OPEN_SAFELY = (constants.O_NOFOLLOW ?? 0) | (constants.O_NONBLOCK ?? 0);
@@ -58,7 +57,8 @@ export class HostDirectory {
 
   /** The path of one name in the directory. The kernel is never given a guest's `..`. */
   at(name: string): string {
-    if (process.platform === "win32" && /[\\:]/.test(name)) throw new WasiError("EINVAL");
+    if (process.platform === "win32" && /[\\:]/.test(name))
+      throw Object.assign(new Error(`${name} is not a valid name`), { code: "EINVAL" });
     return `${this.#path}/${name}`;
   }
 
