@@ -3,6 +3,7 @@ import { messageOf } from "../core/base/errors.ts";
 import { type NodeInfo, type Vitals, withLabels } from "../core/model/node.ts";
 import type { Resources } from "../core/model/resources.ts";
 import type { Labels } from "../core/model/selectors.ts";
+import type { TunnelRequest } from "../core/model/tunnel.ts";
 import type { Order, OrderProgress } from "../core/model/upgrade.ts";
 import { Alarm, succeedsWithin } from "../core/platform/clock.ts";
 import type { Platform } from "../core/platform/platform.ts";
@@ -52,6 +53,7 @@ export interface AgentOptions extends Omit<TaskRunnerOptions, "node">, VaultSett
   bootId?: string;
   upgrader?: Pick<Upgrader, "follow" | "progressOf" | "onChange">;
   debugging?: Debugging;
+  openTunnel?(tunnelId: string, request: TunnelRequest): Promise<void>;
   disconnectReason?(): DisconnectReason;
   checkIn?(): Promise<boolean>;
   onHttpsUrls?(urls: string[]): void;
@@ -212,6 +214,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     if (question.type === "failed-query") return triggers.answer(question);
     if (question.type === "state-query")
       return triggers.answerAboutState(question, vault.secretsOf(question.jobId));
+    if (question.type === "tunnel") await options.openTunnel?.(question.tunnelId, question.request);
     if (question.type === "check-up" && debugging)
       return { type: "findings", inquiryId, findings: await debugging.checkUp() };
     if (question.type !== "log-query" || !debugging?.log) return undefined;

@@ -45,6 +45,7 @@ export interface Capabilities {
   sources: Sources;
   publishers: Publishers;
   addresses: AddressPolicy;
+  ports: PortPool;
   outbound?: Outbound;
   disk: DiskKeeper;
   retained: RetainedInputs;
@@ -143,6 +144,7 @@ export async function openCapabilities(
   const urlDownload = urlSource(fetcher, vetted, clock);
   return {
     addresses,
+    ports,
     outbound,
     disk,
     retained,

@@ -40,6 +40,7 @@ import { KeptResults } from "./publishers/kept-results.ts";
 import type { VaultSettings } from "./secrets/vault.ts";
 import { PathPolicy } from "./sources/path-policy.ts";
 import { FORMAT_VERSION, KEPT_DIRECTORY, STORE_DIRECTORY, WORK_DIRECTORY } from "./store/layout.ts";
+import type { Tunnels } from "./tunnels/tunnels.ts";
 import { Upgrader, type UpgradeSettings } from "./upgrades/upgrader.ts";
 
 const DEFAULT_STORAGE = { ratioOfDisk: 0.1, bytesMax: 10 * GiB };
@@ -64,6 +65,8 @@ export interface DeviceOptions
   labels: Labels;
   /** Each is `PATH` or `PATH:rw`. */
   allowedPaths: string[];
+  /** The addresses that users may forward to. Each is `host:port`. */
+  allowedForwards?: string[];
   network?: NetworkReach;
   /** The address at which the other members of a gang reach this node. */
   address?: string;
@@ -243,6 +246,19 @@ function startWithIdentity(options: DeviceOptions, onNewIdentity: () => void): P
       env: process.env,
       timeoutMs: CHECK_UP_TIMEOUT_MS,
     });
+    let tunnels: Promise<Tunnels> | undefined;
+    cleanup.add({ close: async () => (await tunnels)?.close() });
+    const loadTunnels = async (): Promise<Tunnels> =>
+      new (await import("./tunnels/tunnels.ts")).Tunnels({
+        ...platform,
+        nodeName: name,
+        https: checkIn.https,
+        meter,
+        policy,
+        hasProbes: hasProbes(options),
+        allowedForwards: options.allowedForwards ?? [],
+        ports: capabilities.ports,
+      });
     agent = await startAgent({
       ...platform,
       ...capabilities,
@@ -256,6 +272,10 @@ function startWithIdentity(options: DeviceOptions, onNewIdentity: () => void): P
       upgrader,
       disconnectReason: () => (upgrades?.trials.isRestarting ? "upgrading" : "stopped"),
       debugging: { log: options.recentLog, checkUp },
+      async openTunnel(tunnelId, request) {
+        tunnels ??= loadTunnels();
+        await (await tunnels).open(tunnelId, request);
+      },
       checkIn: () => checkIn.checkIn(),
       onHttpsUrls: (urls) => void checkIn.updateHttpsUrls(urls),
       readInfo,

@@ -19,6 +19,7 @@ import { Enrolment } from "./gateway/enrolment.ts";
 import { FleetPorts } from "./gateway/fleet-ports.ts";
 import { JoinTokens } from "./gateway/join-tokens.ts";
 import { Peers } from "./gateway/peers.ts";
+import { Tunnels } from "./gateway/tunnels.ts";
 import { UploadGate } from "./gateway/upload-gate.ts";
 import { refuse } from "./http/errors.ts";
 import { takeForwarded } from "./http/forwarding.ts";
@@ -90,7 +91,8 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
     const { writer, now, nodeRegistry, disconnections } = orchestrator;
     if (onCommit) writer.onCommit(onCommit);
     const undownloaded = new UndownloadedResults(writer, store, blobs);
-    const parts = { ...orchestrator, store, blobs, budget, authority, undownloaded };
+    const tunnels = new Tunnels(orchestrator);
+    const parts = { ...orchestrator, tunnels, store, blobs, budget, authority, undownloaded };
     const areBlobsOnDisk = !lease;
     const diskBytes = areBlobsOnDisk ? await budget.totalBytes() : Number.POSITIVE_INFINITY;
     const limits = limitsFor(options.retention ?? {}, diskBytes);
@@ -99,9 +101,7 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
 
     // A node enrols before it has a certificate, so each route checks the certificate itself.
     const tls = { ...authority.serverTls, rejectUnauthorized: false, requestTimeout: 0 };
-    const https = createHttpsServer({ ...tls, ...(lease && ONLY_WEBSOCKETS) }).setTimeout(
-      AGENT_IDLE_MS_MAX,
-    );
+    const https = createHttpsServer({ ...tls, ...ONLY_WEBSOCKETS }).setTimeout(AGENT_IDLE_MS_MAX);
     const fleetPorts = new FleetPorts(options, https, broker.server);
     const advertised = (): Endpoints => fleetPorts.endpointsAt(advertise ?? LOOPBACK);
     const { caCertificate, caFingerprint } = authority;
@@ -148,6 +148,7 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
       merger: cleanup.add(await Merger.open({ ...options, budget })),
       links: new ResultLinks(authority.rootSecret, now, storage),
       storage,
+      tunnels,
     };
     const api = listenerFor(createApi(services), logger);
     const listening = deferred();
@@ -166,7 +167,7 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
       if (isFromStandby) serveUser(takeForwarded(request), response);
       else agentApi(request, response);
     });
-    for (const server of lease ? [http, https] : [http]) treatUpgradesAsRequests(server);
+    for (const server of [http, https]) treatUpgradesAsRequests(server);
 
     cleanup.add(await listenForUsers(http, options));
     await fleetPorts.open(cleanup);

@@ -3,11 +3,12 @@ import { connect, createServer, type Socket } from "node:net";
 import { DunlinError, messageOf } from "../core/base/errors.ts";
 import { Cleanup } from "../core/platform/cleanup.ts";
 import { Alarm } from "../core/platform/clock.ts";
+import { splice } from "../core/platform/splice.ts";
 import { SERVER_NAME } from "../core/protocol/enrolment.ts";
 import type { TlsCredentials } from "../core/protocol/keys.ts";
 import { destinationOf } from "../core/remote/http.ts";
 import { refuse } from "./http/errors.ts";
-import { forward, splice } from "./http/forwarding.ts";
+import { forward } from "./http/forwarding.ts";
 import { listen } from "./http/listen.ts";
 import { FLEET_PORT, PortBudget } from "./http/port-budget.ts";
 import {

@@ -36,6 +36,10 @@ export class PortPool {
     }
   }
 
+  isHeld(port: number): boolean {
+    return this.#held.has(port);
+  }
+
   hold(ports: readonly OpenPort[]): void {
     for (const { Static } of ports) this.#held.add(Static);
   }

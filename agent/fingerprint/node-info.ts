@@ -4,6 +4,7 @@ import { FIELD_FEATURES } from "../../core/model/field-features.ts";
 import type { Devices, NodeInfo } from "../../core/model/node.ts";
 import { HEALTH_REPORTS } from "../../core/model/rollout.ts";
 import type { Labels } from "../../core/model/selectors.ts";
+import { TUNNELS } from "../../core/model/tunnel.ts";
 import { VERSION } from "../../core/platform/package.ts";
 import { currentRuntime, OWN_PLATFORM, type RuntimeName } from "../../core/platform/runtime.ts";
 import { STATE_QUERIES } from "../../core/protocol/messages.ts";
@@ -72,7 +73,7 @@ export async function fingerprint(
     return {
       ...offer,
       version: VERSION,
-      features: [HEALTH_REPORTS, STATE_QUERIES, ...Object.values(FIELD_FEATURES)],
+      features: [HEALTH_REPORTS, STATE_QUERIES, TUNNELS, ...Object.values(FIELD_FEATURES)],
       platform: OWN_PLATFORM,
       labels: { ...labelsOf(hardware.cores, devices), ...offer.labels },
       hardware,

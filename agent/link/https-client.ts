@@ -4,11 +4,15 @@ import type { ErrorBody } from "../../core/api/error-body.ts";
 import { DunlinError, ERROR_CODES } from "../../core/base/errors.ts";
 import { bareHost } from "../../core/base/hosts.ts";
 import { KiB } from "../../core/base/units.ts";
+import type { Clock } from "../../core/platform/clock.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import { SERVER_NAME } from "../../core/protocol/enrolment.ts";
 import { DIRECT, type Outbound } from "../../core/remote/outbound.ts";
+import type { TunnelStream } from "../../core/remote/tunnel-stream.ts";
 
 const STALL_MS_MAX = 60_000;
+/** A kept connection may be dead, and the orchestrator repeats its request for a tunnel after 13 s. */
+const HANDSHAKE_MS_MAX = 12_000;
 /** Large enough for all of a job's secrets. */
 const REPLY_BYTES_MAX = 1024 * KiB;
 
@@ -77,11 +81,18 @@ export class HttpsClient {
       throw error;
     });
     if ((response.statusCode ?? 0) < 300) return response;
-    const { Code, Message, Hint, Retryable } = await readJson<ErrorBody>(response);
-    if (Code === "Unauthorized") this.onUnauthorized?.();
-    // A newer orchestrator may send unknown codes.
-    const nearest = Retryable ? "ServiceUnavailable" : "BadRequest";
-    throw new DunlinError(ERROR_CODES.find((known) => known === Code) ?? nearest, Message, Hint);
+    throw await this.#refusalOf(response);
+  }
+
+  async dialTunnel(path: string, clock: Clock): Promise<TunnelStream> {
+    const { dialTunnel } = await import("../../core/remote/tunnel-stream.ts");
+    const options = {
+      ...(this.#tls as Tls),
+      agent: this.#agent,
+      handshakeTimeout: HANDSHAKE_MS_MAX,
+    };
+    const refusalOf = (response: IncomingMessage): Promise<Error> => this.#refusalOf(response);
+    return dialTunnel(new URL(path, this.#urls[0]), { options, clock, refusalOf });
   }
 
   async json<T>(call: Call): Promise<T> {
@@ -90,6 +101,14 @@ export class HttpsClient {
 
   close(): void {
     this.#agent.destroy();
+  }
+
+  async #refusalOf(response: IncomingMessage): Promise<DunlinError> {
+    const { Code, Message, Hint, Retryable } = await readJson<ErrorBody>(response);
+    if (Code === "Unauthorized") this.onUnauthorized?.();
+    // A newer orchestrator may send unknown codes.
+    const nearest = Retryable ? "ServiceUnavailable" : "BadRequest";
+    return new DunlinError(ERROR_CODES.find((known) => known === Code) ?? nearest, Message, Hint);
   }
 }
 

@@ -1,5 +1,5 @@
 import type { IncomingMessage } from "node:http";
-import type { Readable } from "node:stream";
+import type { Duplex, Readable } from "node:stream";
 import type {
   ApiTokenView,
   AppliedJobView,
@@ -15,7 +15,10 @@ import type {
   ExecutionView,
   FailedChangeReply,
   FailedMessagesReply,
+  FileListing,
+  FileWriteReply,
   FleetReply,
+  ForwardReply,
   InstallerReply,
   InterpreterView,
   JobReply,
@@ -475,6 +478,57 @@ export class DunlinClient {
     return this.#unpaged(`${itemPath("nodes", name)}/doctor`, {}, NODE_QUERY);
   }
 
+  /** Lists a directory on a node, or without a path the paths that the node allows. */
+  async nodeFiles(
+    name: string,
+    path?: string,
+    { isFirstPageOnly = false } = {},
+  ): Promise<Omit<FileListing, "NextToken">> {
+    const route = `${itemPath("nodes", name)}/files`;
+    const Items: FileListing["Items"] = [];
+    for (let next_token: string | undefined; ; ) {
+      const query: Query = { path, next_token };
+      const { NextToken, ...page } = await this.#api.json<FileListing>("GET", route, query);
+      Items.push(...page.Items);
+      if (!NextToken || isFirstPageOnly) return { ...page, Items };
+      next_token = NextToken;
+    }
+  }
+
+  /** With `resume`, the status is 206 if the file is unchanged and only its rest follows. */
+  readNodeFile(
+    name: string,
+    path: string,
+    resume?: input.FileResumption,
+  ): Promise<IncomingMessage> {
+    const url = this.#api.url(`${itemPath("nodes", name)}/files/content`, { path });
+    const headers = resume && { Range: `bytes=${resume.offset}-`, "If-Range": resume.tag };
+    return this.#api.send("GET", url, { headers, alsoStatus: 206 });
+  }
+
+  /** Replaces a file on a node, once all of it is there. `mode` applies to a new file. */
+  writeNodeFile(
+    name: string,
+    path: string,
+    body: Uint8Array | Readable,
+    { bytes, mode }: { bytes?: number; mode?: number } = {},
+  ): Promise<FileWriteReply> {
+    const query = { path, mode: mode?.toString(8).padStart(4, "0") };
+    const headers = bytes === undefined ? undefined : { "Content-Length": String(bytes) };
+    const route = `${itemPath("nodes", name)}/files/content`;
+    return this.#api.json("PUT", route, query, { ...NO_TIMEOUT, headers, body });
+  }
+
+  /** Opens one TCP connection through a node. */
+  forward(target: input.ForwardTarget): Promise<Duplex> {
+    return this.#api.dialTunnel(this.#api.url(...forwardRoute(target)));
+  }
+
+  /** Says where `forward` would connect to, without connecting. */
+  checkForward(target: input.ForwardTarget): Promise<ForwardReply> {
+    return this.#api.json("GET", ...forwardRoute(target));
+  }
+
   /** Stores the interpreter that new jobs of the engine `name` get. */
   setInterpreter(
     name: string,
@@ -616,4 +670,10 @@ function itemPath(collection: string, name: string): string {
   if (/^\.{0,2}$/.test(name))
     throw invalid("That is not an ID or a name", "List them, and give one of those.");
   return `${collection}/${encodeURIComponent(name)}`;
+}
+
+function forwardRoute(target: input.ForwardTarget): [path: string, query: Query] {
+  return "job" in target
+    ? [`${itemPath("jobs", target.job)}/forward`, { port: target.port, node: target.node }]
+    : [`${itemPath("nodes", target.node)}/forward`, { to: target.to }];
 }

@@ -1,6 +1,6 @@
 import { request as httpRequest, type IncomingMessage } from "node:http";
 import { request as httpsRequest } from "node:https";
-import { Readable } from "node:stream";
+import { type Duplex, Readable } from "node:stream";
 import type { ErrorBody } from "../../core/api/replies/index.ts";
 import { formatDuration } from "../../core/base/duration.ts";
 import { codeOf, DunlinError, invalid, messageOf } from "../../core/base/errors.ts";
@@ -43,6 +43,12 @@ const DEFAULT_TIMEOUT_MS = 30_000;
 const UPLOAD_BYTES_PER_MS_MIN = 4;
 const BACKOFF = { firstMs: 250, maxMs: 2000 };
 const CHUNK_BYTES = 256 * 1024;
+
+const NO_WEBSOCKET = new DunlinError(
+  "BadRequest",
+  "The request for a websocket reached the orchestrator as a plain request",
+  "Have the proxy in front of the API pass on the headers Upgrade and Connection.",
+);
 
 /** Calls the API with `node:http`, since Node's `fetch` aborts a log that is idle for five minutes. */
 export class ApiConnection {
@@ -141,7 +147,7 @@ export class ApiConnection {
       headers: { ...this.#authorization, ...uploadHeaders, ...headers },
       agent: false,
       signal,
-      ca: typeof this.#ca === "function" ? await this.#ca() : this.#ca,
+      ca: await this.#trustedCa(),
     };
     const outgoing = request(url, options);
     // A followed log may be idle for long, so only TCP keep-alive can detect a dead link.
@@ -160,11 +166,19 @@ export class ApiConnection {
     const timeoutMs = this.#timeoutMs + graceMs + uploadMs;
     const response = await withSilenceTimeout(responded, url, timeoutMs, () => outgoing.destroy());
     if (response.statusCode === 200 || response.statusCode === alsoStatus) return response;
-    const refusal = await this.#readJson<Partial<ErrorBody>>(response);
-    const { Code = "BadRequest", Message, Hint = "", Line, Column = 1 } = refusal;
+    const refusal = await this.#refusalOf(response);
     if (body instanceof Readable) response.socket?.destroy();
-    throw new DunlinError(Code, Message ?? `The server answered ${response.statusCode}`, Hint, {
-      place: Line ? { line: Line, column: Column } : undefined,
+    throw refusal;
+  }
+
+  async dialTunnel(url: URL): Promise<Duplex> {
+    const { dialTunnel } = await import("../../core/remote/tunnel-stream.ts");
+    const ca = await this.#trustedCa();
+    const options = { headers: this.#authorization, ca, handshakeTimeout: this.#timeoutMs };
+    const refusalOf = async (response: IncomingMessage): Promise<DunlinError> =>
+      response.statusCode === 200 ? NO_WEBSOCKET : this.#refusalOf(response);
+    return dialTunnel(url, { options, refusalOf }).catch((error: unknown) => {
+      throw error instanceof DunlinError ? error : explainUnreachable(url, error);
     });
   }
 
@@ -179,6 +193,18 @@ export class ApiConnection {
       if (next.done) return Buffer.concat(read).toString();
       read.push(next.value);
     }
+  }
+
+  async #trustedCa(): Promise<string | undefined> {
+    return typeof this.#ca === "function" ? this.#ca() : this.#ca;
+  }
+
+  async #refusalOf(response: IncomingMessage): Promise<DunlinError> {
+    const refusal = await this.#readJson<Partial<ErrorBody>>(response);
+    const { Code = "BadRequest", Message, Hint = "", Line, Column = 1 } = refusal;
+    return new DunlinError(Code, Message ?? `The server answered ${response.statusCode}`, Hint, {
+      place: Line ? { line: Line, column: Column } : undefined,
+    });
   }
 
   async #readJson<T>(response: IncomingMessage): Promise<T> {

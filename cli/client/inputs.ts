@@ -219,3 +219,13 @@ export interface UpgradeRequest {
 }
 
 export type UpgradeAction = "pause" | "resume" | "abort";
+
+/** An address as a node reaches it, or a port of a service. A job with one port needs no `port`. */
+export type ForwardTarget =
+  { node: string; to: string } | { job: string; port?: string; node?: string };
+
+/** Where a download of a node's file was cut. `tag` is the `ETag` of its response. */
+export interface FileResumption {
+  offset: number;
+  tag: string;
+}

@@ -35,6 +35,7 @@ export async function openDevice(
     labels: { ...parsePairs(flags.label), ...(flags.pool && { [POOL_LABEL]: flags.pool }) },
     address: flags.address,
     allowedPaths: flags.allowPath,
+    allowedForwards: flags.allowForward,
     allowedAddresses: flags.allowAddress,
     network: flags.allowNetwork,
     allowedDevices: flags.allowDevice,

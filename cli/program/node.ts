@@ -8,6 +8,7 @@ import {
   listOptions,
   selectorOption,
 } from "../settings/options.ts";
+import { addNodeFiles } from "./tunnels.ts";
 import { addNodeUpgrades } from "./upgrades.ts";
 
 const nodeActions = () => import("../commands/node.ts");
@@ -19,6 +20,7 @@ export function addNode(program: Command): void {
   addScheduling(node);
   addNodeUpgrades(node);
   addDiagnosis(node);
+  addNodeFiles(node);
 }
 
 function addMembership(node: Command): void {

@@ -15,6 +15,7 @@ import { addQuery } from "./query.ts";
 import { addRun } from "./run.ts";
 import { addSharing } from "./sharing.ts";
 import { addTest } from "./test.ts";
+import { addForward } from "./tunnels.ts";
 import { addBundles, addUpgrades } from "./upgrades.ts";
 import { addStatus, addWatching } from "./watching.ts";
 
@@ -44,6 +45,7 @@ export function createProgram(): Command {
   addRollout(program);
   addSharing(program);
   addNode(program);
+  addForward(program);
   addBundles(program);
   addUpgrades(program);
   addSecrets(program);

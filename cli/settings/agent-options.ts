@@ -1,6 +1,7 @@
 import type { Option } from "commander";
 import type { Addresses } from "../../agent/link/identity.ts";
 import { parseCpu } from "../../core/base/units.ts";
+import { normalForwardAddress } from "../../core/model/net/forward-address.ts";
 import type { NetworkReach } from "../../core/model/net/network.ts";
 import { parseWebUrl } from "../../core/model/task/storage.ts";
 import { FLEET_SIGNER } from "../../core/model/upgrade.ts";
@@ -36,6 +37,7 @@ export interface AgentFlags extends DaemonFlags, IpfsSettings {
   allowNetwork?: NetworkReach;
   allowDevice: string[];
   allowEnv: string[];
+  allowForward: string[];
   siteBroker?: string;
   allowTopic: string[];
   monthlyBudget?: number;
@@ -97,6 +99,13 @@ export function agentOptions(): Option[] {
         "--allow-env <name>",
         "let jobs read this variable of the agent, or those that match PREFIX*",
       ),
+    ),
+    repeatable(
+      new Setting(
+        "--allow-forward <host:port>",
+        "let admins reach this address with dunlin forward",
+      ),
+      normalForwardAddress,
     ),
     new Setting(
       "--site-broker <url>",

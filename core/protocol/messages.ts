@@ -10,6 +10,7 @@ import type { WantedImage } from "../model/task/image.ts";
 import { tasksRunWith } from "../model/task/lifecycle.ts";
 import type { Task } from "../model/task/task.ts";
 import type { FailedMessage } from "../model/trigger.ts";
+import type { TunnelRequest } from "../model/tunnel.ts";
 import type { Order, OrderProgress } from "../model/upgrade.ts";
 import type { Channel } from "./topics.ts";
 import type { KeptResult } from "./transfers.ts";
@@ -195,6 +196,8 @@ export type Down =
   | { type: "roll-call"; inquiryId: string }
   | { type: "log-query"; inquiryId: string; linesMax: number; after?: string }
   | { type: "check-up"; inquiryId: string }
+  /** The agent answers by dialling the tunnel. */
+  | { type: "tunnel"; inquiryId: string; tunnelId: string; request: TunnelRequest }
   /** The node is not a member, or speaks another protocol. Checking in tells it which. */
   | { type: "dismissed" }
   /** The orchestrator has no session for this connection, and asks for a hello. */

@@ -25,10 +25,12 @@ import { loginRoutes } from "./routes/login.ts";
 import { logRoutes } from "./routes/logs.ts";
 import { metricsRoutes } from "./routes/metrics.ts";
 import { nodeDebuggingRoutes } from "./routes/node-debugging.ts";
+import { nodeFileRoutes } from "./routes/node-files.ts";
 import { nodeOverrideRoutes } from "./routes/node-overrides.ts";
 import { nodeRoutes } from "./routes/nodes.ts";
 import { notificationRoutes } from "./routes/notifications.ts";
 import { planRoutes } from "./routes/plan.ts";
+import { portForwardingRoutes } from "./routes/port-forwarding.ts";
 import { queryRoutes } from "./routes/query.ts";
 import { queuedJobRoutes } from "./routes/queued-jobs.ts";
 import { queueRoutes } from "./routes/queues.ts";
@@ -59,6 +61,7 @@ const TOPICS: Record<string, ((add: AddRoute, services: Services) => void)[]> = 
   Queries: [queryRoutes],
   Rollouts: [rolloutRoutes],
   Nodes: [nodeRoutes, nodeOverrideRoutes, nodeDebuggingRoutes, fleetRoutes],
+  Tunnels: [nodeFileRoutes, portForwardingRoutes],
   Upgrades: [bundleRoutes, upgradeRoutes],
   Queues: [queueRoutes, queuedJobRoutes],
   Secrets: [secretRoutes],

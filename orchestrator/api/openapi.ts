@@ -46,6 +46,7 @@ const BODIES: Record<NonNullable<Route["takes"]>, Content> = {
   module: { "multipart/form-data": { schema: writer.of(runFormSchema) } },
   text: { "text/plain": { schema: { type: "string" } } },
   component: { "application/wasm": {} },
+  file: { "application/octet-stream": {} },
   archive: { "application/gzip": {} },
 };
 

@@ -13,7 +13,9 @@ import { bundleVersionSchema } from "../../core/jobfile/schema/upgrade-schema.ts
 import { type Execution, isKept, isPlaced, RUNS_MAX, refOf } from "../../core/model/execution.ts";
 import { specFor } from "../../core/model/gang.ts";
 import type { Job } from "../../core/model/job.ts";
+import type { Node } from "../../core/model/node.ts";
 import { resultBytesMax } from "../../core/model/task/lifecycle.ts";
+import { tunnelPath } from "../../core/model/tunnel.ts";
 import { blobsNamedBy } from "../../core/model/uploads.ts";
 import {
   type Abandonment,
@@ -37,6 +39,8 @@ import { requestResult } from "../fleet/request-result.ts";
 import { answerErrors } from "../http/errors.ts";
 import { bodyChunks, readBody, readJson } from "../http/request-body.ts";
 import { blobResponse } from "../http/streams.ts";
+import { tunnelResponse } from "../http/websocket.ts";
+import { wantsWebSocket } from "../http/websocket-upgrade.ts";
 import type { ResultStorage } from "../jobs/result-storage.ts";
 import type { Orchestrator } from "../orchestrator.ts";
 import type { Bundles } from "../upgrades/bundles.ts";
@@ -45,6 +49,7 @@ import type { Enrolment } from "./enrolment.ts";
 import { blobOf, listInputResults } from "./job-inputs.ts";
 import { LogJoiner } from "./log-uploads.ts";
 import type { Peers } from "./peers.ts";
+import type { Tunnels } from "./tunnels.ts";
 import type { UploadGate } from "./upload-gate.ts";
 
 type Env = { Bindings: HttpBindings };
@@ -91,6 +96,7 @@ interface AgentApiParts extends Orchestrator {
   authority: Authority;
   enrolment: Enrolment;
   peers: Peers;
+  tunnels: Tunnels;
   blobs: BlobStore;
   gate: UploadGate;
   storage: ResultStorage;
@@ -105,18 +111,21 @@ export function createAgentApi(parts: AgentApiParts): Hono<Env> {
   const app = new Hono<Env>();
   answerErrors(app, logger);
 
+  function memberOf(c: Context<Env>): Node {
+    const node = writer.state.member(peers.identify(c.env.incoming.socket as TLSSocket));
+    if (node) return node;
+    throw new DunlinError(
+      "Unauthorized",
+      "This needs a member's certificate",
+      "Enrol first, or check in for a new one.",
+    );
+  }
+
   /** The execution in the path, which must be this node's and still open to uploads. */
   async function ownExecution(
     c: Context<Env>,
   ): Promise<{ job: Job; execution: Execution; keyId: string }> {
-    const node = writer.state.member(peers.identify(c.env.incoming.socket as TLSSocket));
-    if (!node) {
-      throw new DunlinError(
-        "Unauthorized",
-        "This needs a member's certificate",
-        "Enrol first, or check in for a new one.",
-      );
-    }
+    const node = memberOf(c);
     const ref = validate(executionRefSchema, c.req.param(), "The execution");
     const execution = await records.execution(ref);
     const latest = execution?.nodeId === node.id ? await records.job(ref.jobId) : undefined;
@@ -182,6 +191,13 @@ export function createAgentApi(parts: AgentApiParts): Hono<Env> {
     if (!(await bundles.hasPart(digest)))
       throw new DunlinError("NotFound", "No bundle has that part", "It may have been removed.");
     return blobResponse(blobs, digest, c.req.header("Range"));
+  });
+
+  app.get(tunnelPath(":tunnelId"), (c) => {
+    const take = parts.tunnels.claim(memberOf(c).id, c.req.param("tunnelId") ?? "");
+    if (!take || !wantsWebSocket(c.env.incoming))
+      throw new DunlinError("NotFound", "Nobody waits for that tunnel", "The user may have left.");
+    return tunnelResponse(c.env.incoming, parts.clock, take);
   });
 
   app.get(`${EXECUTION}/blobs/:digest`, async (c) => {

@@ -1,8 +1,8 @@
 import { connect, createServer, type Server, type Socket } from "node:net";
 import { bareHost } from "../../core/base/hosts.ts";
 import type { Cleanup } from "../../core/platform/cleanup.ts";
+import { splice } from "../../core/platform/splice.ts";
 import { BROKER_NAME, type Endpoints } from "../../core/protocol/enrolment.ts";
-import { splice } from "../http/forwarding.ts";
 import { listen } from "../http/listen.ts";
 import { FLEET_PORT, PortBudget } from "../http/port-budget.ts";
 import { bindingFor, portOf, urlOf } from "../http/ports.ts";

@@ -1,7 +1,8 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { type Agent, request as httpsRequest, type RequestOptions } from "node:https";
-import { type Duplex, pipeline } from "node:stream";
+import { pipeline } from "node:stream";
 import { bareHost, isLoopback } from "../../core/base/hosts.ts";
+import { splice } from "../../core/platform/splice.ts";
 import { headerListOf } from "../../core/remote/http.ts";
 import { limitsOf } from "./port-budget.ts";
 import { isOutsideContainers } from "./socket-owner.ts";
@@ -98,15 +99,4 @@ export async function forward(
   });
   response.on("close", () => response.writableFinished || outgoing.destroy());
   request.pipe(outgoing);
-}
-
-/** Joins two connections, until either ends. */
-export function splice(a: Duplex, b: Duplex): void {
-  for (const [from, to] of [
-    [a, b],
-    [b, a],
-  ] as const) {
-    from.on("error", () => to.destroy()).on("close", () => to.end(() => to.destroy()));
-    from.pipe(to);
-  }
 }

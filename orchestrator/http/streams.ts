@@ -19,6 +19,11 @@ export function streamResponse(chunks: AsyncIterable<Uint8Array>, init: Response
   return new Response(new ReadableStream(source, { highWaterMark: 0 }), init);
 }
 
+/** Only `Range: bytes=N-` is honoured. Any other range gets the whole body. */
+export function offsetOfRange(range: string | undefined): number {
+  return Number(/^bytes=(\d{1,15})-$/.exec(range ?? "")?.[1] ?? 0);
+}
+
 /** Serves a blob, from an offset if the request has `Range: bytes=N-`. */
 export async function blobResponse(
   blobs: BlobStore,
@@ -27,7 +32,7 @@ export async function blobResponse(
   contentType = "application/octet-stream",
 ): Promise<Response> {
   const size = await requireBlob(blobs, digest);
-  const offset = Number(/^bytes=(\d{1,15})-$/.exec(range ?? "")?.[1] ?? 0);
+  const offset = offsetOfRange(range);
   if (offset > 0 && offset >= size) {
     return new Response(null, { status: 416, headers: { "Content-Range": `bytes */${size}` } });
   }

@@ -4,8 +4,13 @@ import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { setImmediate as breathe } from "node:timers/promises";
 import { startAgent } from "../../dist/agent/agent.js";
+import { FileCache } from "../../dist/agent/cache/file-cache.js";
+import { filesEngine } from "../../dist/agent/engines/files/files-engine.js";
+import { HttpsBlobClient } from "../../dist/agent/link/blob-client.js";
+import { HttpsClient } from "../../dist/agent/link/https-client.js";
 import { KeptResults } from "../../dist/agent/publishers/kept-results.js";
 import { localPublisher } from "../../dist/agent/publishers/local.js";
+import { inlineSource } from "../../dist/agent/sources/inline.js";
 import { STDOUT } from "../../dist/core/base/frames.js";
 import { systemClock } from "../../dist/core/platform/clock.js";
 import { systemRandom } from "../../dist/core/platform/ids.js";
@@ -13,7 +18,9 @@ import { createLogger } from "../../dist/core/platform/logger.js";
 import { mqttDialer } from "../../dist/core/protocol/mqtt-transport.js";
 
 const [path] = process.argv.slice(2);
-const { brokerUrl, ca, info, nodes, sqlOutput } = JSON.parse(readFileSync(path));
+const { brokerUrl, ca, info, nodes, sqlOutput, httpsUrl, filesRoot } = JSON.parse(
+  readFileSync(path),
+);
 const platform = { clock: systemClock, random: systemRandom, logger: createLogger("error") };
 const workDirectory = join(dirname(path), "never-made");
 const kept = new KeptResults(workDirectory, 0, platform.logger);
@@ -53,6 +60,19 @@ const sql = {
   },
 };
 
+/** The real files engine, cache and downloads. Each node has a directory in place of a device's root. */
+async function withRealFiles(name, credentials) {
+  const root = join(filesRoot, name);
+  const policy = { check: async (path) => ({ path: join(root, path) }) };
+  const uplink = { ...platform, isLinked: () => true, answers: async () => true };
+  return {
+    workDirectory: join(root, "work"),
+    engines: { files: filesEngine({ ...platform, policy, nodeLabels: () => info.labels }) },
+    sources: { inline: inlineSource(await FileCache.open(join(root, "cache"), 2 ** 30, platform)) },
+    blobs: new HttpsBlobClient(new HttpsClient(httpsUrl, credentials), uplink),
+  };
+}
+
 for (const { name, keyId, key, cert } of nodes) {
   await startAgent({
     ...platform,
@@ -70,6 +90,7 @@ for (const { name, keyId, key, cert } of nodes) {
     publishers: { local: localPublisher(kept) },
     blobs: {},
     kept,
+    ...(filesRoot && (await withRealFiles(name, { ca, cert, key }))),
   });
   await breathe();
 }

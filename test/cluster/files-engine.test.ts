@@ -43,17 +43,18 @@ test("a node that joins later gets a large file and a template, with a secret th
   const root = scratch();
   const cluster = await clusterOf({});
   const { api } = cluster;
-  await api.ok("PUT", "secrets/db", { Value: "s3cret&<" });
+  await api.ok("PUT", "secrets/db", "s3cret&<");
   const model = randomBytes(3_000_000);
   const Files = [
     { File: "app.conf", To: join(root, "app/app.conf"), Template: true },
     { File: "model.bin", To: join(root, "app/models/model.bin") },
     { Content: "#!/bin/sh\n{{ kept }}", To: join(root, "run.sh"), Mode: "0755" },
-    { Content: "", To: join(root, "empty") },
+    { File: "empty", To: join(root, "empty") },
   ];
   const body = form([["job", JSON.stringify(jobOf(Files, {}, { Env: { KEY: "secret:db" } }))]]);
   body.append("file", new File(["{{ node.name }} {{ labels.site }} {{ env.KEY }}"], "app.conf"));
   body.append("file", new File([model], "model.bin"));
+  body.append("file", new File([], "empty"));
   await api.submit(body);
   await cluster.addAgent({ name: "late", labels: { site: "oslo" }, allowedPaths: [`${root}:rw`] });
   await expect.poll(() => api.logs("config")).toContain("empty");

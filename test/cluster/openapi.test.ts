@@ -12,6 +12,7 @@ import { fromRoot, scratch } from "../support/environment.ts";
 import { HELLO, onNode, SHELL, SPINNER, wasmJob } from "../support/guests.ts";
 import { handlerJob } from "../support/handlers.ts";
 import { hollowInterpreter } from "../support/python.ts";
+import { namingService } from "../support/tunnels.ts";
 
 test("the OpenAPI document is valid, and needs no token", async () => {
   const { api } = await clusterOf({}, { apiAuth: "all" });
@@ -33,8 +34,14 @@ test("the OpenAPI document is valid, and needs no token", async () => {
 
 // The calls below check each reply against the document, as they do in every other test.
 test("every operation answers as the document says", async () => {
+  const open = scratch();
+  const reachable = {
+    allowedPaths: [`${open}:rw`],
+    allowedForwards: ["127.0.0.1:80"],
+    network: "all",
+  };
   const { api, nodes } = await clusterOf({
-    pi: { recentLog: new RecentLog(scratch()), namedDockerSockets: [] },
+    pi: { recentLog: new RecentLog(scratch()), namedDockerSockets: [], ...reachable },
     wary: { holdBids: "all" },
     away: {},
   });
@@ -96,6 +103,13 @@ test("every operation answers as the document says", async () => {
   await api.submit(handlerJob("export function onTick() {}", ticking));
   for (const method of ["GET", "DELETE"]) await api.ok(method, "jobs/stream/trigger/state");
   await api.ok("DELETE", "jobs/stream");
+
+  await api.ok("PUT", `nodes/pi/files/content?path=${open}/a`, "a");
+  await stream(`nodes/pi/files/content?path=${open}/a`);
+  for (const part of ["files", "forward?to=80"]) await api.get(`nodes/pi/${part}`);
+  await api.submit(namingService());
+  await expect.poll(async () => (await api.call("GET", "jobs/web/forward")).status).toBe(200);
+  await api.ok("DELETE", "jobs/web");
 
   const held = await api.submit(wasmJob(HELLO, [], onNode("wary")));
   await expect.poll(async () => (await api.get("bids")).Items).toHaveLength(1);

@@ -187,6 +187,8 @@ test.runIf(canMakeHosts() && hasSquid && hasMinio())(
       "--allow-address",
       "192.0.2.1",
       "--allow-network",
+      "--allow-path",
+      "/proc/version",
     ];
     const agents = present.map((runtime) =>
       dunlin(["agent", "--data-dir", scratch(), "--name", runtime.name, ...flags], {
@@ -232,6 +234,8 @@ test.runIf(canMakeHosts() && hasSquid && hasMinio())(
     expect((await cli("run", SHELL_PATH, "--", "flood 50000")).stdout).toHaveLength(50_000);
     const local = ["--domain", "intranet", "--", "http://intranet/"];
     expect((await cli("run", FETCH, ...local)).stdout).toBe("network error\n");
+    for (const { name } of present)
+      expect((await cli("node", "cp", `${name}:/proc/version`, "-")).stdout).toMatch(/^Linux/);
     expect((await cli("node", "doctor", "node")).stdout).toContain(
       "https://hub.example.com:443 answers through 192.0.2.1:3130",
     );

@@ -10,6 +10,7 @@ import { dunlin, fixedPorts, serve } from "../support/processes.ts";
 import { hollowInterpreter } from "../support/python.ts";
 import { tapOn } from "../support/servers.ts";
 import { spoolJob, spoolOf } from "../support/spool.ts";
+import { namingService } from "../support/tunnels.ts";
 
 /** Routes that are another client's way to what a command does. */
 const FOR_OTHERS = {
@@ -25,7 +26,7 @@ test("every route is reached by a command, and each command answers in JSON", {
 }, async () => {
   const spool = spoolOf({ photo: "1" });
   const flags = ["--name", "pi", "--hold-bids", "networked", "--allow-network"];
-  flags.push("--allow-path", `${spool}:rw`);
+  flags.push("--allow-path", `${spool}:rw`, "--allow-forward", "80");
   const { api } = await serve(["up", "--data-dir", scratch(), ...(await fixedPorts()), ...flags]);
   const tap = await tapOn(api.url);
   const cwd = scratch();
@@ -122,6 +123,15 @@ test("every route is reached by a command, and each command answers in JSON", {
   expect(await json("job preempt spare")).toEqual({ Executions: 1 });
   expect((await json("job-set stop set")).JobIDs).toHaveLength(1);
   expect(await json("scaling")).toMatchObject([{ Pool: "default", NodesWanted: 0 }]);
+
+  expect(await json(`node cp job.json pi:${spool}`)).toMatchObject({ Files: 1 });
+  expect(await json(`node ls pi ${spool}`)).toMatchObject([{ Name: "job.json" }]);
+  expect(await json(`node cp pi:${spool}/job.json copy.json`)).toMatchObject({ Files: 1 });
+  await api.submit(namingService());
+  await expect.poll(async () => (await api.call("GET", "jobs/web/forward")).status).toBe(200);
+  for (const target of ["pi 80", "--job web"])
+    await start(`forward ${target}`).prints(/Forwarding/);
+  await json("job stop web");
 
   expect(await json("fleet")).toMatchObject([{ NodeID: "pi" }]);
   expect(await json("node list")).toMatchObject([{ Info: { NodeID: "pi" } }]);

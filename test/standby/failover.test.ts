@@ -2,9 +2,11 @@ import { once } from "node:events";
 import { copyFileSync, mkdirSync, readFileSync } from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
+import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { beforeAll, describe, expect, test } from "vitest";
 import { WebSocket } from "ws";
+import { DunlinClient } from "../../cli/client/client.ts";
 import { Api, download, gate, runOf } from "../support/api.ts";
 import { runtimesLike, scratch } from "../support/environment.ts";
 import { HELLO, publishingJob, SHELL, wasmJob } from "../support/guests.ts";
@@ -13,6 +15,7 @@ import { hasPgBouncer, hasPostgres, usePostgres } from "../support/postgres.ts";
 import { dunlin, fixedPorts, serve } from "../support/processes.ts";
 import { hollowInterpreter, pythonJob } from "../support/python.ts";
 import { AWS_VARIABLES, hasMinio, useMinio } from "../support/services.ts";
+import { echoServer } from "../support/tunnels.ts";
 
 const saving = (text, job) => publishingJob("local", {}, [`write out/a ${text}`], job);
 const savedBy = async (api, id) =>
@@ -177,8 +180,11 @@ describe.runIf(hasPostgres() && hasPgBouncer() && hasMosquitto() && hasMinio())(
       async (runtime, { skip }) => {
         if (!runtime.executable) skip();
         const { leader, standby } = await pair(runtime);
-        await joinAgent(leader);
+        const { address: to } = await echoServer();
+        await joinAgent(leader, ["--allow-forward", to]);
         const { api } = standby;
+        const tunnel = await new DunlinClient(api.url).forward({ node: "pi", to });
+        expect(await text(tunnel.end("echo"))).toBe("echo");
         const id = await api.submit(wasmJob(SHELL, ["echo hello", "sleep 999999"]));
         const reader = (await api.fetch(`jobs/${id}/logs?follow=true`)).body.getReader();
         expect(Buffer.from((await reader.read()).value).toString()).toBe("hello\n");

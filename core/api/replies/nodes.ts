@@ -164,3 +164,30 @@ export const CheckUpReply = z.object({
   ),
 });
 export type CheckUpReply = z.infer<typeof CheckUpReply>;
+
+export const NodeFile = z.object({
+  Name: z.string(),
+  Path: z.string(),
+  Type: z.enum(["file", "directory", "link", "other"]),
+  Size: z.number().describe("In bytes, for a file"),
+  Mode: z.string().describe("The permissions, such as 0644"),
+  ModifiedAt: z.string().optional(),
+});
+export type NodeFile = z.infer<typeof NodeFile>;
+
+export const FileListing = z.object({
+  IsDirectory: z.boolean().describe("If false, the path is that of the only item"),
+  IsWritable: z.boolean().describe("Whether the node allows writing to the path"),
+  Items: z.array(NodeFile),
+  NextToken: z.string(),
+});
+export type FileListing = z.infer<typeof FileListing>;
+
+export const FileWriteReply = z.object({ Path: z.string() });
+export type FileWriteReply = z.infer<typeof FileWriteReply>;
+
+export const ForwardReply = z.object({
+  NodeID: z.string(),
+  Address: z.string().describe("What the node would connect to"),
+});
+export type ForwardReply = z.infer<typeof ForwardReply>;

@@ -41,7 +41,7 @@ const managedFile: z.ZodType<ManagedFile> = fields({
     return addProblem(
       context,
       "needs exactly one of File, Content and Absent",
-      "Name a file as File, or write its text as Content.",
+      "Name a file as File, or write its text as Content. An empty Content counts as none.",
     );
   if (Absent) return { Absent, To };
   if (File && isLocal(File.Source))

@@ -7,6 +7,7 @@ import type { NetworkedNodes } from "../../access/networked-nodes.ts";
 import type { Backups } from "../../backup/backups.ts";
 import type { BlobStore } from "../../blobs/blob-store.ts";
 import type { JoinTokens } from "../../gateway/join-tokens.ts";
+import type { Tunnels } from "../../gateway/tunnels.ts";
 import type { Interpreters } from "../../interpreters/interpreters.ts";
 import type { ResultStorage } from "../../jobs/result-storage.ts";
 import type { Orchestrator } from "../../orchestrator.ts";
@@ -50,6 +51,7 @@ export interface Services extends Orchestrator {
   merger: Merger;
   links: ResultLinks;
   storage: ResultStorage;
+  tunnels: Tunnels;
 }
 
 /** A signal that aborts when the client disconnects or the response has been sent. */

@@ -20,6 +20,7 @@ import { allPages, call } from "../state/api.ts";
 import { useLive } from "../state/use-live.ts";
 import { NodeActions } from "./node-actions.tsx";
 import { NodeExecutions } from "./node-executions.tsx";
+import { NodeFiles } from "./node-files.tsx";
 
 /** A smaller clock skew may be only the heartbeat's travel time. */
 const SKEW_SHOWN_MS_MIN = 5000;
@@ -138,6 +139,7 @@ export function NodePage({ reference }: { reference: string }): JSX.Element {
             />
           </div>
           <NodeExecutions {...executions} />
+          <NodeFiles key={node.KeyID} node={node} />
           <Card title="Labels">
             <Labels of={Info.Labels} list="/" />
           </Card>

@@ -6,6 +6,7 @@ import { type Gap, missingNodes, unreadableRows } from "../../../../core/api/que
 import type { QueryReply } from "../../../../core/api/replies/index.ts";
 import { plural, shortened } from "../../../../core/base/messages.ts";
 import { Card, Empty } from "../parts/layout.tsx";
+import { saveFile } from "../parts/save-file.ts";
 import { Chart } from "./chart.tsx";
 
 const PAGE_ROWS = 100;
@@ -111,9 +112,5 @@ function Rows({ reply }: { reply: QueryReply }): JSX.Element {
 
 function downloadCsv({ Columns, Rows }: QueryReply): void {
   const lines = [Columns, ...Rows].map((row) => `${csvLine(row)}\n`);
-  const href = URL.createObjectURL(
-    new Blob([BYTE_ORDER_MARK, lines.join("")], { type: "text/csv" }),
-  );
-  Object.assign(document.createElement("a"), { href, download: "query.csv" }).click();
-  URL.revokeObjectURL(href);
+  saveFile("query.csv", new Blob([BYTE_ORDER_MARK, lines.join("")], { type: "text/csv" }));
 }

@@ -1,0 +1,149 @@
+import { constants } from "node:fs";
+import { type FileHandle, open } from "node:fs/promises";
+import { basename, dirname, isAbsolute } from "node:path";
+import { pipeline } from "node:stream/promises";
+import type { FileListing } from "../../core/api/replies/index.ts";
+import { causeOf, codeOf, DunlinError, invalid } from "../../core/base/errors.ts";
+import { quote } from "../../core/base/messages.ts";
+import { formatBytes, KiB } from "../../core/base/units.ts";
+import type { TunnelRequest } from "../../core/model/tunnel.ts";
+import { diskSpaceAt } from "../../core/platform/disk-space.ts";
+import { HostDirectory, OPEN_SAFELY } from "../../core/platform/host-files.ts";
+import type { TunnelStream } from "../../core/remote/tunnel-stream.ts";
+import { FileReplacement } from "../disk/file-replacement.ts";
+import type { PathPolicy } from "../sources/path-policy.ts";
+import { listAllowed, listPath } from "./file-listing.ts";
+
+/** A file in /proc or /sys claims a size of at most this, whatever it holds. */
+const UNTRUSTED_SIZE_MAX = 4 * KiB;
+
+export interface DeviceFilesOptions {
+  nodeName: string;
+  policy: PathPolicy;
+  /** The owner's probe decides on each job, and would not be asked about a file. */
+  hasProbes: boolean;
+}
+
+type FileRequest = Exclude<TunnelRequest, { address: string }>;
+type RequestTo<Kind> = Extract<FileRequest, { kind: Kind }>;
+
+/** Lists, sends and replaces the files under the allowed paths. */
+export class DeviceFiles {
+  readonly #options: DeviceFilesOptions;
+  readonly #writing = new Set<string>();
+
+  constructor(options: DeviceFilesOptions) {
+    this.#options = options;
+  }
+
+  /** @throws a `DunlinError` for the user. */
+  async serve(tunnel: TunnelStream, request: FileRequest): Promise<void> {
+    const { nodeName, hasProbes } = this.#options;
+    if (hasProbes)
+      throw new DunlinError(
+        "Forbidden",
+        `${nodeName} asks its owner's probe about each job, so only jobs can reach its files`,
+        "Use `dunlin run builtin:copy`, or the files engine.",
+      );
+    try {
+      if (request.kind === "list") await this.#list(tunnel, request);
+      else if (request.kind === "read") await this.#read(tunnel, request);
+      else await this.#write(tunnel, request);
+    } catch (error) {
+      if (error instanceof DunlinError) throw error;
+      if (codeOf(error) === "ENOENT")
+        throw new DunlinError(
+          "NotFound",
+          `${nodeName} has no ${request.path}`,
+          `\`dunlin node ls ${nodeName}\` lists what it allows.`,
+        );
+      throw new DunlinError(
+        "BadRequest",
+        `${nodeName} can't ${request.kind} ${request.path} (${causeOf(error)})`,
+        "Check the path, and what the agent's user may do there.",
+      );
+    }
+  }
+
+  async #list(tunnel: TunnelStream, { path, after }: RequestTo<"list">): Promise<void> {
+    const { policy } = this.#options;
+    const page =
+      path === undefined
+        ? await listAllowed(policy)
+        : await listPath(path, await this.#realPathOf(path, false), after);
+    const IsWritable = path !== undefined && "path" in (await policy.check(path, true));
+    const listing: FileListing = { ...page, IsWritable };
+    tunnel.accept();
+    tunnel.resume().end(JSON.stringify(listing));
+  }
+
+  async #read(tunnel: TunnelStream, { path, resume }: RequestTo<"read">): Promise<void> {
+    const file = await openFile(await this.#realPathOf(path, false));
+    try {
+      const found = await file.stat({ bigint: true });
+      if (!found.isFile())
+        throw new Error(found.isDirectory() ? "it is a directory" : "it is not a regular file");
+      const whole = found.size <= UNTRUSTED_SIZE_MAX ? await file.readFile() : undefined;
+      const bytes = whole?.length ?? Number(found.size);
+      const tag = [found.ino, found.size, found.ctimeNs].join("-");
+      const offset = !whole && resume?.tag === tag && resume.offset < bytes ? resume.offset : 0;
+      tunnel.accept({ bytes, offset, tag, mode: Number(found.mode) & 0o777 });
+      // A log that grows meanwhile is sent as it was when it was opened.
+      const range = { start: offset, end: bytes - 1, autoClose: false };
+      await pipeline(whole ? [whole] : file.createReadStream(range), tunnel.resume());
+    } finally {
+      await file.close();
+    }
+  }
+
+  async #write(tunnel: TunnelStream, { path, mode, bytes }: RequestTo<"write">): Promise<void> {
+    const { nodeName } = this.#options;
+    const realPath = await this.#realPathOf(path, true);
+    if (this.#writing.has(realPath))
+      throw new DunlinError(
+        "ResourceInUse",
+        `${path} is being copied to ${nodeName} already`,
+        "Wait.",
+      );
+    const modeFor = (old: number, isNew: boolean): number => (isNew ? (mode ?? old) : old);
+    const replacement = new FileReplacement(realPath, { writer: "copy", modeFor });
+    this.#writing.add(realPath);
+    try {
+      const { freeBytes } = await diskSpaceAt(dirname(realPath));
+      if (bytes !== undefined && bytes > freeBytes)
+        throw new DunlinError(
+          "TooLarge",
+          `${nodeName} has ${formatBytes(freeBytes)} free, and ${path} needs ${formatBytes(bytes)}`,
+          "Free some space. The old file stays until the new one is whole.",
+        );
+      await replacement.prepare(accepted(tunnel));
+      await replacement.commit();
+    } finally {
+      await replacement.close();
+      this.#writing.delete(realPath);
+    }
+    tunnel.end();
+  }
+
+  async #realPathOf(path: string, isWritten: boolean): Promise<string> {
+    const { nodeName, policy } = this.#options;
+    if (!isAbsolute(path)) throw invalid(`${quote(path)} is not a full path`, "Start it with /.");
+    const checked = await policy.check(path, isWritten);
+    if ("path" in checked) return checked.path;
+    const hint = `\`dunlin node ls ${nodeName}\` lists what it allows.`;
+    throw new DunlinError("Forbidden", `${nodeName} ${checked.refusal}`, hint);
+  }
+}
+
+/** Accepts the request once the content is wanted, so that a refusal comes before any is sent. */
+async function* accepted(tunnel: TunnelStream): AsyncGenerator<Uint8Array> {
+  tunnel.accept();
+  yield* tunnel.iterator({ destroyOnReturn: false });
+}
+
+async function openFile(realPath: string): Promise<FileHandle> {
+  const directory = HostDirectory.openReal(dirname(realPath));
+  return open(directory.at(basename(realPath)), constants.O_RDONLY | OPEN_SAFELY).finally(() =>
+    directory.close(),
+  );
+}

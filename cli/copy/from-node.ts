@@ -1,0 +1,132 @@
+import { once } from "node:events";
+import { chmod, mkdir, open, rename, rm, stat } from "node:fs/promises";
+import type { IncomingMessage } from "node:http";
+import { dirname, join, posix } from "node:path";
+import { causeOf, DunlinError, invalid } from "../../core/base/errors.ts";
+import { quote } from "../../core/base/messages.ts";
+import { forEachConcurrently } from "../../core/platform/promises.ts";
+import type { FileResumption } from "../client/inputs.ts";
+import { retryStream } from "../client/retry.ts";
+import { type Copy, FILES_AT_ONCE, requireRecursive, showCopied, WHEN_CUT } from "./copy.ts";
+
+const SILENT_MS_MAX = 60_000;
+const DEPTH_MAX = 100;
+
+/** A piece of a file. A file that has changed since a cut starts again at the offset 0. */
+interface Piece {
+  offset: number;
+  bytes: Uint8Array;
+  mode: number;
+}
+
+export async function copyFromNode(copy: Copy, path: string, to: string): Promise<void> {
+  const { IsDirectory } = await copy.client.nodeFiles(copy.node, path, { isFirstPageOnly: true });
+  if (IsDirectory) requireRecursive(copy, path, to === "-");
+  if (to === "-") return printFile(copy, path);
+  const isInto = /[\\/]$/.test(to) || (await stat(to).catch(() => undefined))?.isDirectory();
+  const target = isInto ? join(to, posix.basename(path)) : to;
+  await (IsDirectory ? saveTree(copy, path, target, 0) : saveFile(copy, path, target));
+}
+
+async function saveTree(copy: Copy, path: string, target: string, depth: number): Promise<void> {
+  const { Items } = await copy.client.nodeFiles(copy.node, path);
+  await writing(target, mkdir(target, { recursive: true }));
+  const files: string[] = [];
+  for (const { Name, Type } of Items) {
+    // A node must not choose a place outside the directory.
+    if (/^\.{0,2}$|\//.test(Name) || depth > DEPTH_MAX)
+      throw invalid(`${copy.node} lists ${quote(Name)} in ${path}`, "Copy its files one by one.");
+    const isUnusable = process.platform === "win32" && /[\\:]/.test(Name);
+    if (Type === "file" && !isUnusable) files.push(Name);
+    else if (Type === "directory" && !isUnusable)
+      await saveTree(copy, posix.join(path, Name), join(target, Name), depth + 1);
+    else copy.done.Skipped.push(posix.join(path, Name));
+  }
+  await forEachConcurrently(files, FILES_AT_ONCE, new AbortController().signal, (name) =>
+    saveFile(copy, posix.join(path, name), join(target, name)),
+  );
+}
+
+/** The file is replaced only once it is whole. */
+async function saveFile(copy: Copy, path: string, target: string): Promise<void> {
+  const partial = join(dirname(target), `.dunlin-${crypto.randomUUID()}.partial`);
+  await writing(target, mkdir(dirname(target), { recursive: true }));
+  const file = await writing(target, open(partial, "wx", 0o600));
+  try {
+    let end = { bytes: 0, mode: 0o600 };
+    for await (const { offset, bytes, mode } of piecesOf(copy, path)) {
+      if (offset < end.bytes) await file.truncate(0);
+      for (let at = 0; at < bytes.length; )
+        at += (await writing(target, file.write(bytes, at, undefined, offset + at))).bytesWritten;
+      end = { bytes: offset + bytes.length, mode };
+    }
+    await writing(target, file.sync());
+    await chmod(partial, end.mode & ~process.umask());
+    await writing(target, rename(partial, target));
+    copy.done.Files++;
+    copy.done.Bytes += end.bytes;
+  } finally {
+    await file.close();
+    await rm(partial, { force: true });
+  }
+}
+
+async function printFile(copy: Copy, path: string): Promise<void> {
+  for await (const { offset, bytes } of piecesOf(copy, path)) {
+    if (offset < copy.done.Bytes)
+      throw new DunlinError("BadRequest", `${path} changed while the link was cut`, "Try again.");
+    copy.done.Bytes += bytes.length;
+    if (!process.stdout.write(bytes)) await once(process.stdout, "drain");
+  }
+}
+
+/** Goes on after a cut from where it was. The first piece of each attempt is empty. */
+function piecesOf({ client, node }: Copy, path: string): AsyncGenerator<Piece> {
+  let resume: FileResumption | undefined;
+  let furthest = 0;
+  return retryStream<Piece>(WHEN_CUT, async function* (madeProgress) {
+    const response = await client.readNodeFile(node, path, resume);
+    const { etag = "", "content-length": length, "dunlin-mode": digits } = response.headers;
+    const mode = Number.parseInt(String(digits), 8) & 0o777;
+    resume = { tag: etag, offset: response.statusCode === 206 ? (resume?.offset ?? 0) : 0 };
+    const totalBytes = resume.offset + Number(length);
+    yield { offset: resume.offset, bytes: new Uint8Array(), mode };
+    for await (const bytes of chunksOf(response, path)) {
+      yield { offset: resume.offset, bytes, mode };
+      resume.offset += bytes.length;
+      // A file that keeps changing and starting again must not be tried for ever.
+      if (resume.offset > furthest) madeProgress();
+      furthest = Math.max(furthest, resume.offset);
+      showCopied(posix.basename(path), resume.offset, totalBytes);
+    }
+    if (resume.offset !== totalBytes) throw cut(path);
+  });
+}
+
+async function* chunksOf(response: IncomingMessage, path: string): AsyncGenerator<Buffer> {
+  const giveUp = (): NodeJS.Timeout => setTimeout(() => response.destroy(), SILENT_MS_MAX);
+  let timer = giveUp();
+  try {
+    for await (const chunk of response) {
+      clearTimeout(timer);
+      yield chunk;
+      timer = giveUp();
+    }
+  } catch {
+    throw cut(path);
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+function cut(path: string): DunlinError {
+  const hint = "Check the node's link and its traffic budget.";
+  return new DunlinError("ServiceUnavailable", `The copy of ${path} was cut`, hint);
+}
+
+function writing<T>(target: string, work: Promise<T>): Promise<T> {
+  return work.catch((error: unknown) => {
+    const message = `${target} can't be written (${causeOf(error)})`;
+    throw new DunlinError("BadRequest", message, "Choose another place.");
+  });
+}
