@@ -81,6 +81,9 @@ export async function runHandlerStorm(seed, prepare = () => {}) {
       assert(minute < CALM_MINUTES_MAX, `Broke "the queue drains": ${JSON.stringify(tally())}`);
       await time.advance(MINUTE);
       referee.checkSoFar(tally());
+      // A queue that is full of failed messages waits for its user.
+      if (tally()?.waitsBecause?.includes("full of failed messages"))
+        await ask({ type: "failed-query", action: "replay" });
     }
   }
   await goodVersion();
