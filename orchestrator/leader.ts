@@ -12,6 +12,7 @@ import { NetworkedNodes } from "./access/networked-nodes.ts";
 import { createApi } from "./api/app.ts";
 import { ResultLinks } from "./api/framework/result-links.ts";
 import { Backups } from "./backup/backups.ts";
+import { FileUploads } from "./blobs/file-uploads.ts";
 import type { NodeRegistry } from "./fleet/node-registry.ts";
 import { createAgentApi } from "./gateway/agent-api.ts";
 import { createBroker, useBrokerAt } from "./gateway/broker.ts";
@@ -96,7 +97,8 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
     const areBlobsOnDisk = !lease;
     const diskBytes = areBlobsOnDisk ? await budget.totalBytes() : Number.POSITIVE_INFINITY;
     const limits = limitsFor(options.retention ?? {}, diskBytes);
-    const retention = cleanup.add(new Retention({ ...parts, areBlobsOnDisk, limits }));
+    const fileUploads = await FileUploads.open(parts);
+    const retention = cleanup.add(new Retention({ ...parts, fileUploads, areBlobsOnDisk, limits }));
     const gate = new UploadGate({ ...parts, retention });
 
     // A node enrols before it has a certificate, so each route checks the certificate itself.
@@ -134,6 +136,7 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
     const services = {
       ...orchestrator,
       blobs,
+      fileUploads,
       requireSpace: async () => (lease ? undefined : budget.require(0)),
       undownloaded,
       retention,

@@ -10,7 +10,7 @@ import { forEachConcurrently } from "../../core/platform/promises.ts";
 import type { DunlinClient } from "../client/client.ts";
 import type { ApplyOptions } from "../client/inputs.ts";
 import type { FileProblem } from "../input/file-problems.ts";
-import { showUpload } from "../terminal/progress.ts";
+import { uploadProgress } from "../terminal/progress.ts";
 import type { Definitions, JobDefinition } from "./definitions.ts";
 import { jobKey, type Plan, type PlanItem, type PlanStep, submits } from "./plan.ts";
 
@@ -122,11 +122,14 @@ function stepFor(
     Applied: false,
   };
   if (reply.IsRecorded) return { item };
-  const expected = { ...options, expectedVersion: reply.JobVersion, onSent: showUpload };
+  const expected = { ...options, expectedVersion: reply.JobVersion };
   return {
     item,
     async apply() {
-      const { Action, Reason, JobID, JobVersion } = await client.apply(text, uploads, expected);
+      const { Action, Reason, JobID, JobVersion } = await client.apply(text, uploads, {
+        ...expected,
+        ...uploadProgress(),
+      });
       // A request that was repeated after a lost reply finds the job unchanged.
       return {
         JobID,

@@ -65,12 +65,12 @@ import type { Frame } from "../../core/base/frames.ts";
 import { hasEnded } from "../../core/model/job.ts";
 import type { RolloutAction } from "../../core/model/rollout.ts";
 import type { Signature } from "../../core/model/upgrade.ts";
-import { checkUploadSize } from "../../core/model/uploads.ts";
 import { ApiConnection, type ConnectionOptions, type Content, type Query } from "./connection.ts";
 import type * as input from "./inputs.ts";
 import { resumingEvents, type StreamItem } from "./resuming-events.ts";
 import { resumingLog } from "./resuming-log.ts";
 import { OUTAGE_BACKOFF, OUTAGE_FAILURES_MAX, type RetryPolicy, retryRequest } from "./retry.ts";
+import { sendJob } from "./send-job.ts";
 
 interface TokenViews {
   "join-tokens": JoinTokenView;
@@ -100,7 +100,13 @@ export class DunlinClient {
     uploads?: input.Uploads,
     { idempotencyKey = crypto.randomUUID(), ...options }: input.SubmitOptions = {},
   ): Promise<SubmitReply> {
-    return this.#sendJob("jobs", job, uploads, { idempotencyKey, ...options });
+    return sendJob(this.#api, "jobs", job, uploads, {
+      idempotencyKey,
+      ...options,
+      isRepeatable: true,
+      stores: true,
+      checksFirst: true,
+    });
   }
 
   /** Submits a job, and waits until it has ended, however it ends. */
@@ -133,12 +139,12 @@ export class DunlinClient {
   }
 
   validate(job: input.JobSource, uploads?: input.Uploads): Promise<ValidationReply> {
-    return this.#sendJob("jobs/validate", job, uploads);
+    return sendJob(this.#api, "jobs/validate", job, uploads);
   }
 
   /** Compares a job with the stored job of the same name. */
   compare(job: input.JobSource, uploads?: input.Uploads): Promise<ComparisonReply> {
-    return this.#sendJob("jobs/diff", job, uploads);
+    return sendJob(this.#api, "jobs/diff", job, uploads);
   }
 
   /** Submits a named job, unless it has been applied in this form. */
@@ -154,7 +160,12 @@ export class DunlinClient {
       adopt,
       planned_queues: plannedQueues,
     };
-    return this.#sendJob("jobs/apply", job, uploads, { ...options, query, isRepeatable: true });
+    return sendJob(this.#api, "jobs/apply", job, uploads, {
+      ...options,
+      query,
+      isRepeatable: true,
+      stores: !dryRun,
+    });
   }
 
   /** The jobs that an apply set has applied and not pruned. */
@@ -218,7 +229,7 @@ export class DunlinClient {
 
   /** For a workflow, this plans one step, by default the first. */
   plan(job: input.JobSource, uploads?: input.Uploads, step?: string): Promise<PlanReply> {
-    return this.#sendJob("jobs/plan", job, uploads, { ...NODE_QUERY, query: { step } });
+    return sendJob(this.#api, "jobs/plan", job, uploads, { ...NODE_QUERY, query: { step } });
   }
 
   async job(id: string, query: input.JobQuery = {}): Promise<JobReply> {
@@ -630,34 +641,6 @@ export class DunlinClient {
 
   async #unpaged<Item>(path: string, query?: Query, content?: Content): Promise<Item[]> {
     return (await this.#api.json<Listing<Item>>("GET", path, query, content)).Items;
-  }
-
-  async #sendJob<T>(
-    path: string,
-    job: input.JobSource,
-    uploads: input.Uploads = new Map(),
-    options: input.SubmitOptions &
-      Pick<Content, "graceMs" | "isRepeatable"> & { query?: Query } = {},
-  ): Promise<T> {
-    const { idempotencyKey, expectedVersion, onSent, graceMs, query } = options;
-    const { isRepeatable = idempotencyKey !== undefined } = options;
-    const form = new FormData();
-    const source = typeof job === "string" || job instanceof Uint8Array ? job : JSON.stringify(job);
-    form.append("job", new Blob([source as BlobPart]), "job");
-    for (const [name, bytes] of uploads) form.append(name, new Blob([bytes as BlobPart]), "upload");
-    const encoded = new Response(form);
-    const headers = {
-      "Content-Type": encoded.headers.get("Content-Type") ?? "",
-      ...(idempotencyKey && { "Idempotency-Key": idempotencyKey }),
-    };
-    const body = new Uint8Array(await encoded.arrayBuffer());
-    checkUploadSize("What the job names", body.length);
-    return this.#api.json(
-      "POST",
-      path,
-      { expected_version: expectedVersion?.toString(), ...query },
-      { headers, body, onSent, graceMs, isRepeatable },
-    );
   }
 }
 

@@ -1,3 +1,4 @@
+import type { FileHandle } from "node:fs/promises";
 import type { Role } from "../../core/api/roles.ts";
 import type { JobState } from "../../core/model/job.ts";
 import type { JobSpec } from "../../core/model/job-spec.ts";
@@ -103,8 +104,11 @@ export interface WorkflowInput extends Omit<JobInput, "Type" | "Tasks"> {
 /** A job, or its JSON or YAML. */
 export type JobSource = JobInput | WorkflowInput | string | Uint8Array;
 
+/** A file's bytes, or a file on disk, which is read piece by piece. */
+export type Upload = Uint8Array | { path: string } | { handle: FileHandle };
+
 /** The files that a job refers to, keyed by their names in the job. */
-export type Uploads = Iterable<readonly [name: string, bytes: Uint8Array]>;
+export type Uploads = Iterable<readonly [name: string, file: Upload]>;
 
 export interface SubmitOptions {
   /** Random by default. Give your own key to make the call itself safe to repeat. */
@@ -112,6 +116,8 @@ export interface SubmitOptions {
   /** Refuses the job unless this is the latest version of its name. With 0, the name must be unused. */
   expectedVersion?: number;
   onSent?(bytes: number, totalBytes: number): void;
+  /** Called when the upload of a large file is interrupted. The client goes on trying. */
+  onInterrupted?(error: Error): void;
 }
 
 export interface ApplyOptions extends Omit<SubmitOptions, "idempotencyKey"> {

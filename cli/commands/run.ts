@@ -11,19 +11,16 @@ import {
 } from "../../core/jobfile/quick-job.ts";
 import { ARCHIVE_MEDIA_TYPE } from "../../core/model/task/data-url.ts";
 import { scriptEngineOf } from "../../core/model/task/engines/script.ts";
-import {
-  checkUploadSize,
-  READY_MADE_MODULES,
-  READY_MADE_PREFIX,
-} from "../../core/model/uploads.ts";
+import { READY_MADE_MODULES, READY_MADE_PREFIX } from "../../core/model/uploads.ts";
 import { packArchive } from "../../core/platform/archive.ts";
 import { treeEntries } from "../../core/platform/tree-entries.ts";
+import type { Upload } from "../client/inputs.ts";
 import { inputFor, publisherFor } from "../input/data-flags.ts";
 import { readJobFile } from "../input/job-file.ts";
 import { readPipedInput } from "../input/piped-input.ts";
-import { bundled } from "../input/scripts.ts";
 import type { TemplateFlags } from "../input/template-variables.ts";
-import { readError, readUserFile } from "../input/user-files.ts";
+import { collectUpload, programOf, uploadOf } from "../input/upload-files.ts";
+import { readError } from "../input/user-files.ts";
 import { printData } from "../terminal/output.ts";
 import { printPlan } from "../terminal/plan.ts";
 import { printStderr, printWarnings } from "../terminal/print.ts";
@@ -54,7 +51,7 @@ type RunFlags = SubmitFlags &
 export async function runModule(module: string, args: string[], flags: RunFlags): Promise<void> {
   if (flags.allowPartial && flags.then.length === 0)
     throw invalid("--allow-partial goes with --then", "Leave it out.");
-  const uploads = new Map<string, Uint8Array>();
+  const uploads = new Map<string, Upload>();
   const program = await readProgram(module, "module", uploads);
   const later: Program[] = [];
   for (const [index, path] of flags.then.entries())
@@ -68,8 +65,8 @@ export async function runModule(module: string, args: string[], flags: RunFlags)
   for (const [index, upload] of flags.upload.entries()) {
     const [, path = upload, Target = `/inputs/${basename(resolve(path))}`] =
       /^(.+):(\/.*)$/.exec(upload) ?? [];
-    const { bytes, MediaType } = await readUpload(path);
-    uploads.set(`input-${index}`, bytes);
+    const { file, MediaType } = await readUpload(path);
+    uploads.set(`input-${index}`, file);
     inputs.push({
       Source: { Type: "inline", Params: { File: `input-${index}`, MediaType } },
       Target,
@@ -117,7 +114,7 @@ export async function runModule(module: string, args: string[], flags: RunFlags)
 async function readProgram(
   module: string,
   uploadName: string,
-  uploads: Map<string, Uint8Array>,
+  uploads: Map<string, Upload>,
 ): Promise<Program> {
   if (/\.(ya?ml|json)$/i.test(module))
     throw invalid(
@@ -134,7 +131,7 @@ async function readProgram(
     !(await stat(module).catch(() => undefined))?.isFile();
   if (!isReadyMade && !isImage) {
     const hint = `Give the path of a script or a .wasm file, or one of ${READY_MADE_MODULES.join(", ")}.`;
-    uploads.set(uploadName, await bundled(module, await readUserFile(module, hint)));
+    uploads.set(uploadName, await programOf(module, await uploadOf(module, hint)));
   }
   const meant = isImage && intendedWord(module, READY_MADE_MODULES);
   if (meant) printStderr(`Taking ${module} for a container image. Did you mean ${meant}?`);
@@ -168,20 +165,14 @@ export async function rerunJob(
 }
 
 /** A directory is uploaded as an archive. */
-async function readUpload(path: string): Promise<{ bytes: Uint8Array; MediaType?: string }> {
+async function readUpload(path: string): Promise<{ file: Upload; MediaType?: string }> {
   if (!(await stat(path).catch(() => undefined))?.isDirectory())
-    return { bytes: await readUserFile(path) };
+    return { file: await uploadOf(path) };
   const changes = new TreeChanges();
-  const chunks: Buffer[] = [];
-  let size = 0;
+  let archive: Upload;
   try {
-    for await (const chunk of packArchive(
-      treeEntries(path, "", { changes, seenAs: resolve(path) }),
-    )) {
-      chunks.push(chunk as Buffer);
-      size += (chunk as Buffer).length;
-      checkUploadSize(path, size);
-    }
+    const entries = treeEntries(path, "", { changes, seenAs: resolve(path) });
+    archive = await collectUpload(path, packArchive(entries));
   } catch (error) {
     if (error instanceof DunlinError) throw error;
     const { path: file = path } = error as { path?: string };
@@ -189,5 +180,5 @@ async function readUpload(path: string): Promise<{ bytes: Uint8Array; MediaType?
   }
   const warning = changes.describe(path);
   if (warning) printWarnings([warning]);
-  return { bytes: Buffer.concat(chunks), MediaType: ARCHIVE_MEDIA_TYPE };
+  return { file: archive, MediaType: ARCHIVE_MEDIA_TYPE };
 }

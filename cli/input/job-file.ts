@@ -11,17 +11,18 @@ import {
   READY_MADE_PREFIX,
   uploadsNamedBy,
 } from "../../core/model/uploads.ts";
+import type { Upload } from "../client/inputs.ts";
 import { printWarnings } from "../terminal/print.ts";
 import { JobTemplate } from "./job-template.ts";
-import { bundled } from "./scripts.ts";
 import { parseVariables, selectEnvironment, type TemplateFlags } from "./template-variables.ts";
+import { programOf, uploadOf } from "./upload-files.ts";
 import { readUserFile } from "./user-files.ts";
 
 export interface JobInFile extends Submission {
   document: Document;
   text: string;
   /** The files that the job refers to. Their paths are relative to the job file. */
-  uploads: Map<string, Uint8Array>;
+  uploads: Map<string, Upload>;
 }
 
 /** Reads every job in a file, and reports the problems of all of them together. */
@@ -54,7 +55,7 @@ export class JobReader {
   readonly #flags: TemplateFlags & { namespace?: string };
   readonly #given: ReadonlyMap<string, string>;
   readonly #template: JobTemplate;
-  readonly #files = { read: once(readUserFile), bundle: once(bundled) };
+  readonly #files = { read: once(uploadOf), bundle: once(programOf) };
 
   constructor(flags: TemplateFlags & { namespace?: string }) {
     this.#flags = flags;
@@ -79,7 +80,7 @@ export class JobReader {
 
   async jobIn(document: Document, directory: string): Promise<JobInFile> {
     const submission = document.read((value) => readSubmission(value, this.#flags.namespace));
-    const uploads = new Map<string, Uint8Array>();
+    const uploads = new Map<string, Upload>();
     const problems: Problem[] = [];
     for (const name of uploadsNamedBy(submission.spec)) {
       try {
@@ -93,8 +94,8 @@ export class JobReader {
     }
     if (problems.length > 0) document.refuse(new DocumentError(problems));
     for (const name of programsOf(submission.spec)) {
-      const bytes = uploads.get(name);
-      if (bytes) uploads.set(name, await this.#files.bundle(resolve(directory, name), bytes));
+      const upload = uploads.get(name);
+      if (upload) uploads.set(name, await this.#files.bundle(resolve(directory, name), upload));
     }
     return { ...submission, document, text: JSON.stringify(document.value), uploads };
   }

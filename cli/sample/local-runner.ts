@@ -32,7 +32,9 @@ import { createLogger } from "../../core/platform/logger.ts";
 import { VERSION } from "../../core/platform/package.ts";
 import { Outbound } from "../../core/remote/outbound.ts";
 import { proxySettingsIn } from "../../core/remote/proxy-rules.ts";
-import { storeInlineContent, type Uploads } from "../../orchestrator/api/submit/inline-content.ts";
+import { storeInlineContent } from "../../orchestrator/api/submit/inline-content.ts";
+import type { Upload } from "../client/inputs.ts";
+import { bytesOf } from "../input/upload-files.ts";
 import { readUserFile } from "../input/user-files.ts";
 import { buildInterpreter } from "../python/build-interpreter.ts";
 import { printStderr, printWarnings } from "../terminal/print.ts";
@@ -48,7 +50,7 @@ export interface LocalFlags {
 export interface LocalRun {
   /** The job, with only the task to run. */
   spec: JobSpec;
-  uploads: Uploads;
+  uploads: ReadonlyMap<string, Upload>;
   wallMs(): number;
   signal: AbortSignal;
   cleanup: Cleanup;
@@ -64,7 +66,9 @@ export async function openLocalRunner(
   flags: LocalFlags,
 ): Promise<LightRunner> {
   const blobs = new MemoryBlobs();
-  const spec = await storeInlineContent(given, uploads, blobs);
+  const contents = new Map<string, Uint8Array>();
+  for (const [name, upload] of uploads) contents.set(name, await bytesOf(upload));
+  const spec = await storeInlineContent(given, contents, blobs);
   const [task] = spec.Tasks;
   if (task.Engine.Type === "python") {
     const bytes = await readInterpreter(flags);
@@ -198,6 +202,10 @@ class MemoryBlobs {
 
   async size(digest: string): Promise<number | undefined> {
     return this.#blobs.get(digest)?.length;
+  }
+
+  async *read(digest: string): AsyncGenerator<Uint8Array> {
+    yield this.#blobs.get(digest) ?? new Uint8Array();
   }
 
   async download(_execution: unknown, blob: { sha256: string; path: string }): Promise<void> {

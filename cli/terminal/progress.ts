@@ -1,4 +1,6 @@
 import { formatBytes } from "../../core/base/units.ts";
+import type { SubmitOptions } from "../client/inputs.ts";
+import { printStderr } from "./print.ts";
 import { bar, clearStatus, hasStatusLine, showStatus } from "./status-line.ts";
 
 /** A terminal's status line is redrawn often, but a log gets a new line only occasionally. */
@@ -57,8 +59,23 @@ export class Progress {
 }
 
 export function showUpload(bytes: number, totalBytes: number): void {
-  if (bytes > 0)
-    showStatus(
-      `${bar(bytes, totalBytes)} Sent ${formatBytes(bytes)} of ${formatBytes(totalBytes)}`,
-    );
+  if (bytes > 0) showStatus(`${bar(bytes, totalBytes)} ${sentLine(bytes, totalBytes)}`);
+}
+
+function sentLine(bytes: number, totalBytes: number): string {
+  return `Sent ${formatBytes(bytes)} of ${formatBytes(totalBytes)}`;
+}
+
+/** Shows an upload's progress and its interruptions on stderr. */
+export function uploadProgress(): Pick<SubmitOptions, "onSent" | "onInterrupted"> {
+  let loggedMs = performance.now();
+  return {
+    onSent(bytes, totalBytes) {
+      if (hasStatusLine()) return showUpload(bytes, totalBytes);
+      if (performance.now() - loggedMs < INTERVAL_MS.log) return;
+      loggedMs = performance.now();
+      printStderr(sentLine(bytes, totalBytes));
+    },
+    onInterrupted: ({ message }) => printStderr(`${message}. The upload resumes when it can.`),
+  };
 }

@@ -1,11 +1,24 @@
 import { DunlinError } from "../base/errors.ts";
-import { formatBytes, MiB } from "../base/units.ts";
+import { formatBytes, GiB, MiB } from "../base/units.ts";
 import { allTasksOf, type JobSpec } from "./job-spec.ts";
 import { descriptorOf, modulesOf } from "./task/engines/engines.ts";
 import { type InlineParams, isInline, type Spec, sourcesOf, type Task } from "./task/task.ts";
 
-/** The limit for a job and its files together. */
+/** The limit for one request that holds a job and its files. */
 export const UPLOAD_BYTES_MAX = 64 * MiB;
+/** The limit for a file that is uploaded before its job. */
+export const FILE_BYTES_MAX = 4 * GiB;
+/** Files that come to no more than this are sent with their job, in one request. */
+export const SMALL_FILES_BYTES_MAX = 1 * MiB;
+
+/** A file that is uploaded before its job, which then names it by its digest. */
+export interface FileDigest {
+  SHA256: string;
+  Size: number;
+}
+
+/** The field of a job's form that maps file names to digests, as JSON. */
+export const DIGESTS_FIELD = "dunlin:digests";
 
 /** `builtin:grep` names a file that the orchestrator already has. */
 export const READY_MADE_PREFIX = "builtin:";
@@ -70,6 +83,17 @@ export function checkUploadSize(what: string, bytes: number): void {
   throw new DunlinError(
     "TooLarge",
     `${what} is larger than the ${formatBytes(UPLOAD_BYTES_MAX)} that can be sent with a job`,
-    "Leave large data on the node, and mount it from there.",
+    LARGE_FILE_HINT,
+  );
+}
+
+export const LARGE_FILE_HINT = `Send a file of up to ${formatBytes(FILE_BYTES_MAX)} with \`dunlin run --upload\` or \`dunlin job run\`.`;
+
+export function checkFileSize(what: string, bytes: number): void {
+  if (bytes <= FILE_BYTES_MAX) return;
+  throw new DunlinError(
+    "TooLarge",
+    `${what} is larger than the ${formatBytes(FILE_BYTES_MAX)} that can be uploaded`,
+    "Split it, or have the nodes read it from S3, a web server or their own disks.",
   );
 }

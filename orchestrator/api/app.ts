@@ -43,6 +43,7 @@ import { statusRoutes } from "./routes/status.ts";
 import { tokenRoutes } from "./routes/tokens.ts";
 import { triggerRoutes } from "./routes/triggers.ts";
 import { upgradeRoutes } from "./routes/upgrades.ts";
+import { uploadRoutes } from "./routes/uploads.ts";
 import { serveDashboard } from "./serve-dashboard.ts";
 
 const TOPICS: Record<string, ((add: AddRoute, services: Services) => void)[]> = {
@@ -50,6 +51,7 @@ const TOPICS: Record<string, ((add: AddRoute, services: Services) => void)[]> = 
     jobRoutes,
     planRoutes,
     applyRoutes,
+    uploadRoutes,
     runRoutes,
     jobNodeRoutes,
     logRoutes,

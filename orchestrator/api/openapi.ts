@@ -3,6 +3,7 @@ import * as replies from "../../core/api/replies/index.ts";
 import { JOB_PARTS } from "../../core/jobfile/schema/job-file-schema.ts";
 import { jobFields } from "../../core/jobfile/schema/job-schema.ts";
 import { type JsonSchema, JsonSchemaWriter } from "../../core/jobfile/schema/json-schema.ts";
+import { DIGESTS_FIELD } from "../../core/model/uploads.ts";
 import { VERSION } from "../../core/platform/package.ts";
 import type { Route } from "./framework/operation.ts";
 import { runFormSchema } from "./submit/run-form.ts";
@@ -37,7 +38,13 @@ const BODIES: Record<NonNullable<Route["takes"]>, Content> = {
     "multipart/form-data": {
       schema: {
         type: "object",
-        properties: { job: JOB },
+        properties: {
+          job: JOB,
+          [DIGESTS_FIELD]: {
+            type: "string",
+            description: "JSON that gives the SHA256 and Size of each uploaded file, by its name",
+          },
+        },
         required: ["job"],
         additionalProperties: FILE,
       },

@@ -1,6 +1,6 @@
 import { createReadStream } from "node:fs";
 import { mkdir, open, readdir, rm } from "node:fs/promises";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { codeOf, DunlinError } from "../../core/base/errors.ts";
 import type { Chunks } from "../../core/base/frames.ts";
 import { formatBytes } from "../../core/base/units.ts";
@@ -12,9 +12,20 @@ import type { UploadRef, UploadState } from "../../core/protocol/transfers.ts";
 import { type BlobBackend, UPLOADS_DIRECTORY } from "./backend.ts";
 import { LogSegments, nameOf, uploadNamed } from "./log-segments.ts";
 
-/** A run's reference to a blob. */
+/** A file that a user uploads. Each namespace has its own, so none can see another's progress. */
+export interface FileUpload {
+  kind: "file";
+  namespace: string;
+  digest: string;
+}
+
+type Upload = UploadRef | FileUpload;
+
+const FILE_PREFIX = "file.";
+
+/** A run's or a namespace's reference to a blob. */
 export interface BlobRef {
-  /** The run's namespace already has the blob, so the bytes need not be sent again. */
+  /** The namespace already has the blob, so the bytes need not be sent again. */
   isOwned: boolean;
   /** Stores the reference. Called after the upload is verified, and before the blob could be collected. */
   record(): Promise<void>;
@@ -69,12 +80,7 @@ export class BlobStore {
   }
 
   /** Appends to an upload if `offset` is its end. Either way, returns the upload's size. */
-  async append(
-    upload: UploadRef,
-    offset: number,
-    chunks: Chunks,
-    bytesMax: number,
-  ): Promise<number> {
+  async append(upload: Upload, offset: number, chunks: Chunks, bytesMax: number): Promise<number> {
     const path = this.#pathOf(upload);
     let end = offset;
     for await (const chunk of chunks) {
@@ -82,7 +88,7 @@ export class BlobStore {
         throw new DunlinError(
           "TooLarge",
           `The ${upload.kind} is larger than ${formatBytes(bytesMax)}`,
-          "Raise Resources.Disk.",
+          upload.kind === "file" ? "Give its real size." : "Raise Resources.Disk.",
         );
       }
       const size = await this.#turns.take(path, () => {
@@ -95,7 +101,7 @@ export class BlobStore {
     return this.uploadedBytes(upload);
   }
 
-  async uploadedBytes(upload: UploadRef): Promise<number> {
+  async uploadedBytes(upload: Upload): Promise<number> {
     return (await sizeOf(this.#pathOf(upload))) ?? 0;
   }
 
@@ -109,7 +115,7 @@ export class BlobStore {
   }
 
   /** Turns a complete upload into a blob, or discards it if its digest is wrong. Safe to repeat. */
-  commit(upload: UploadRef, digest: string, size: number, ref?: BlobRef): Promise<UploadState> {
+  commit(upload: Upload, digest: string, size: number, ref?: BlobRef): Promise<UploadState> {
     const path = this.#pathOf(upload);
     const commit = async (): Promise<UploadState> => {
       const isStored = (await this.size(digest)) === size;
@@ -134,10 +140,17 @@ export class BlobStore {
     return this.#turns.take(path, () => this.#turns.take(digest, commit));
   }
 
-  async discard(upload: UploadRef): Promise<void> {
+  async discard(upload: Upload): Promise<void> {
     const path = this.#pathOf(upload);
     await this.#turns.take(path, () => this.#remove(path));
-    await this.logs.discard(upload);
+    if (upload.kind !== "file") await this.logs.discard(upload);
+  }
+
+  /** Removes every partial file from a user but these. Nothing may be uploading meanwhile. */
+  async discardFilesExcept(kept: FileUpload[]): Promise<void> {
+    const paths = new Set(kept.map((upload) => this.#pathOf(upload)));
+    for (const path of this.#begun)
+      if (basename(path).startsWith(FILE_PREFIX) && !paths.has(path)) await this.#remove(path);
   }
 
   async #remove(uploadPath: string): Promise<void> {
@@ -200,8 +213,10 @@ export class BlobStore {
     return (await readdir(this.#uploads)).flatMap((name) => uploadNamed(name) ?? []);
   }
 
-  #pathOf(upload: UploadRef): string {
-    return join(this.#uploads, nameOf(upload));
+  #pathOf(upload: Upload): string {
+    if (upload.kind !== "file") return join(this.#uploads, nameOf(upload));
+    // The namespace is hashed, because some file systems ignore case.
+    return join(this.#uploads, `${FILE_PREFIX}${sha256(upload.namespace)}.${upload.digest}`);
   }
 }
 

@@ -1,6 +1,7 @@
 import type { IncomingMessage } from "node:http";
 import { DunlinError, invalid } from "../../core/base/errors.ts";
 import { formatBytes, KiB } from "../../core/base/units.ts";
+import { LARGE_FILE_HINT } from "../../core/model/uploads.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import { limitsOf } from "./port-budget.ts";
 
@@ -48,7 +49,7 @@ export async function readBody(incoming: IncomingMessage, bytesMax: number): Pro
     throw new DunlinError(
       "TooLarge",
       `The request is larger than ${formatBytes(bytesMax)}`,
-      "Leave large data on the node, and mount it with a localDirectory source.",
+      LARGE_FILE_HINT,
     );
   };
   checkSize(Number(incoming.headers["content-length"] ?? 0));

@@ -23,6 +23,8 @@ import type { Undownloaded } from "./undownloaded-results.ts";
 export const SWEEP_INTERVAL_MS = 60_000;
 /** A full sweep also scans live jobs and unreferenced blobs. It costs more, and so runs less often. */
 const FULL_SWEEP_INTERVAL_MS = 3_600_000;
+/** How long a partial or unused upload is kept after its last request. */
+const UPLOAD_AGE_MS_MAX = 86_400_000;
 const VERSIONS_PER_COMMIT = 64;
 const RESULTS_PER_COMMIT = 256;
 /** Expiry waits at least this long, so that jobs which end together are removed in one sweep. */
@@ -144,6 +146,7 @@ export class Retention {
       await this.#remover.collect(await blobs.scan());
       this.#fullSweepAtMs = steadyMs;
     }
+    await this.#options.fileUploads.expire(Math.min(UPLOAD_AGE_MS_MAX, this.#options.limits.ageMs));
     await this.#pruneEnded();
     await this.#sizeLimit.enforce();
     this.#lastSweepMs = now().steadyMs - steadyMs;

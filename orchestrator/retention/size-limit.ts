@@ -4,6 +4,7 @@ import { blobsNamedBy } from "../../core/model/uploads.ts";
 import { type JobVersionRef, partsOfRuns } from "../../core/model/workflow.ts";
 import type { UploadRef } from "../../core/protocol/transfers.ts";
 import type { DiskBudget, Shortfall } from "../blobs/disk-budget.ts";
+import type { FileUploads } from "../blobs/file-uploads.ts";
 import { nameOf } from "../blobs/log-segments.ts";
 import { uploadOfRef } from "../blobs/references.ts";
 import { type JobVersion, keys } from "../state/layout.ts";
@@ -17,6 +18,7 @@ const REMOVED_FOR_SPACE = "Its result was removed to free space";
 
 export interface SizeLimitParts extends RetentionParts {
   budget: DiskBudget;
+  fileUploads: FileUploads;
   /** Removing a blob frees none of the disk if the blobs are in a bucket. */
   areBlobsOnDisk: boolean;
   limits: RetentionLimits;
@@ -31,8 +33,8 @@ interface Run {
 }
 
 /**
- * Keeps blobs and live logs within their limit, and frees the disk for the uploads that wait. Logs
- * go first, then results that have been downloaded, and then whatever has ended, oldest first.
+ * Keeps blobs and live logs within their limit, and frees the disk for the uploads that wait. Unused
+ * uploads go first, then logs, then downloaded results, and then whatever has ended, oldest first.
  */
 export class SizeLimit {
   readonly #options: SizeLimitParts;
@@ -54,6 +56,8 @@ export class SizeLimit {
     const overBytes = blobs.totalBytes + blobs.logs.totalBytes - exemptBytes - limits.bytes;
     const shortfalls = await budget.shortfalls();
     if (overBytes <= 0 && shortfalls.length === 0) return;
+    const shortBytes = Math.max(overBytes, ...shortfalls.map(({ bytes }) => bytes));
+    if ((await this.#options.fileUploads.free(shortBytes)) > 0) return this.enforce();
 
     const removableBytes = shortfalls.length > 0 ? await this.#removableBytes() : 0;
     const forAll = bytesToFree(shortfalls, removableBytes);

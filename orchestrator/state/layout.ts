@@ -26,6 +26,14 @@ export interface Expiry extends JobVersion {
   dueSteadyMs: number;
 }
 
+/** A file that a user is uploading, or has uploaded and no job has used yet. */
+export interface UnusedUpload {
+  namespace: string;
+  digest: string;
+  size: number;
+  touchedSteadyMs: number;
+}
+
 /** Every key in the orchestrator's store. Leave out the last part to get a prefix. */
 export const keys = {
   watermark: "watermark",
@@ -60,6 +68,9 @@ export const keys = {
   /** Holds a digest, and owns that blob as a `blobOf` key does. */
   interpreterBlob: (name?: string): string =>
     `interpreter-blob/${name === undefined ? "" : `${name}/`}`,
+  /** Holds an {@link UnusedUpload}. Once the file is verified, this key has a `blobUse` key too. */
+  upload: (namespace?: string, digest = ""): string =>
+    `upload/${namespace === undefined ? "" : `${namespace}/${digest}`}`,
   upgrade: (number?: number): string => numbered("upgrade", number),
   upgradeTarget: (number: number, keyId = ""): string =>
     `upgrade-target/${sortable(number)}/${keyId}`,

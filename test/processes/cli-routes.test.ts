@@ -59,6 +59,9 @@ test("every route is reached by a command, and each command answers in JSON", {
   expect(await json("job get spool")).toMatchObject({ Saved: 1 });
   expect(await json("job discard-results spool")).toMatchObject({ Count: 0 });
   expect(await json("job rerun once")).toMatchObject({ Job: { Version: 2 } });
+  writeFileSync(join(cwd, "large"), Buffer.alloc(2 ** 21));
+  expect(await json("run copy --upload large --dry-run")).toMatchObject({ Items: [{}] });
+  expect(await json("run copy --upload large --detach")).toMatchObject({ JobVersion: 1 });
   expect(await json("query VALUES(1)")).toMatchObject({ Rows: [["pi", 1]] });
   expect(await json("job schema")).toEqual(await api.get("/api/v1/job.schema.json"));
 

@@ -13,4 +13,5 @@ export * from "./progress.ts";
 export * from "./query.ts";
 export * from "./queues.ts";
 export * from "./upgrades.ts";
+export * from "./uploads.ts";
 export * from "./watching.ts";

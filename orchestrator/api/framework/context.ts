@@ -6,6 +6,7 @@ import type { Caller } from "../../access/caller.ts";
 import type { NetworkedNodes } from "../../access/networked-nodes.ts";
 import type { Backups } from "../../backup/backups.ts";
 import type { BlobStore } from "../../blobs/blob-store.ts";
+import type { FileUploads } from "../../blobs/file-uploads.ts";
 import type { JoinTokens } from "../../gateway/join-tokens.ts";
 import type { Tunnels } from "../../gateway/tunnels.ts";
 import type { Interpreters } from "../../interpreters/interpreters.ts";
@@ -35,6 +36,7 @@ export type RouteContext = Context<Env>;
 
 export interface Services extends Orchestrator {
   blobs: BlobStore;
+  fileUploads: FileUploads;
   /** @throws if the disk that holds the store is too full for another job. */
   requireSpace(): Promise<void>;
   retention: Retention;

@@ -6,6 +6,7 @@ import { fields, integer, validate } from "../../../core/jobfile/schema/fields.t
 import { namespaceSchema, queueNameSchema } from "../../../core/jobfile/schema/job-schema.ts";
 import { nameSchema } from "../../../core/jobfile/schema/task-schema.ts";
 import { DEFAULT_NAMESPACE } from "../../../core/model/job-spec.ts";
+import { blobsNamedBy } from "../../../core/model/uploads.ts";
 import { requireNamespace, sees } from "../../access/caller.ts";
 import type { ApplyRequest, ApplySet, Outcome } from "../../jobs/applied-jobs.ts";
 import { specFingerprintOf, submits } from "../../jobs/apply-decision.ts";
@@ -14,7 +15,6 @@ import { idOf } from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
 import { PAGING, pageToken, pagingParams } from "../framework/paging.ts";
 import { flagParameter, NAMESPACE, parameter, wordsParameter } from "../framework/parameters.ts";
-import type { JobBlobs } from "../submit/inline-content.ts";
 import { readJobBody } from "../submit/job-body.ts";
 import {
   checkJob,
@@ -22,6 +22,7 @@ import {
   EXPECTED_VERSION,
   resolveReferences,
   storeFiles,
+  type WritableBlobs,
 } from "../submit/submission.ts";
 import { diffView } from "../views/diff.ts";
 
@@ -50,7 +51,7 @@ export function applyRoutes(add: AddRoute, services: Services): void {
   /** Reads the request's job. It is checked against the fleet only if it would be submitted. */
   async function prepare(
     c: RouteContext,
-    blobs: JobBlobs,
+    blobs: WritableBlobs,
   ): Promise<{ request: ApplyRequest; preview: Outcome; warnings: string[] }> {
     const body = await readJobBody(c);
     const { Name, Namespace } = body.submission.spec;
@@ -102,6 +103,8 @@ export function applyRoutes(add: AddRoute, services: Services): void {
         const { request, preview, warnings } = await prepare(c, held);
         const by = c.var.caller.name;
         const outcome = await appliedJobs.apply(request, preview, by, EXPECTED_VERSION.of(c));
+        if (submits(outcome))
+          await services.fileUploads.release(request.spec.Namespace, blobsNamedBy(request.spec));
         return applyReply(outcome, warnings);
       });
     },

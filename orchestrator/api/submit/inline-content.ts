@@ -24,6 +24,7 @@ import {
   type Task,
 } from "../../../core/model/task/task.ts";
 import {
+  type FileDigest,
   READY_MADE_MODULES,
   READY_MADE_PREFIX,
   uploadsNamedBy,
@@ -35,6 +36,7 @@ import { PACKAGE_ROOT } from "../../../core/platform/package.ts";
 import type { BlobStore } from "../../blobs/blob-store.ts";
 import { rareFeaturesOf } from "./module-features.ts";
 import { scriptOf } from "./scripts.ts";
+import { paramsOfUploaded, readUploaded, type Uploaded } from "./uploaded-files.ts";
 
 /** Larger content becomes a blob, so that specs stay small enough for MQTT. */
 const INLINE_BYTES_MAX = 2 * KiB;
@@ -43,8 +45,13 @@ const SPEC_BYTES_MAX = 64 * KiB;
 /** A workflow is never sent to a node, but its record is written whenever one of its steps ends. */
 const WORKFLOW_BYTES_MAX = 256 * KiB;
 
-export type Uploads = ReadonlyMap<string, Uint8Array>;
-export type JobBlobs = Pick<BlobStore, "size" | "put">;
+/** By their names in the job: the files that came with it, and those that were uploaded before. */
+export type Uploads = ReadonlyMap<string, Uint8Array | FileDigest>;
+
+export interface JobBlobs extends Pick<BlobStore, "size" | "put" | "read"> {
+  /** A dry run needs only the digests of the files that are uploaded separately. */
+  isDryRun?: boolean;
+}
 
 /** Stores a job's uploads and large inline data as blobs, and returns the spec that refers to them. */
 export async function storeInlineContent(
@@ -60,9 +67,16 @@ export async function storeInlineContent(
   let inlineBytes = 0;
 
   for (const source of allTasksOf(spec).flatMap(sourcesOf).filter(isInline)) {
-    const content = await contentOf(source, (file) => uploadOf(file, named, uploads), blobs);
-    if (!content) continue;
+    const found = await contentOf(source, (file) => uploadOf(file, named, uploads), blobs);
+    if (!found) continue;
     const script = scripts.find((each) => each.source === source);
+    // The stored job must be the same, whichever way its files came.
+    const needsBytes = script || ("Size" in found && found.Size <= INLINE_BYTES_MAX);
+    if (!("bytes" in found) && !(needsBytes && found.isStored)) {
+      source.Params = await paramsOfUploaded(found, blobs, modules.includes(source));
+      continue;
+    }
+    const content = "bytes" in found ? found : await readUploaded(found, blobs);
     const { bytes, mediaType } = script ? await script.compile(content) : content;
     const digest = sha256(bytes);
     const WasmFeatures = modules.includes(source) && !script ? rareFeaturesOf(bytes, digest) : [];
@@ -92,9 +106,9 @@ function moduleSourcesOf(task: Task): Spec[] {
 /** The source's content, unless it is a blob already. */
 async function contentOf(
   source: Spec<InlineParams>,
-  uploaded: (file: string) => Uint8Array,
+  uploaded: (file: string) => Uint8Array | FileDigest,
   blobs: JobBlobs,
-): Promise<Content | undefined> {
+): Promise<Content | Uploaded | undefined> {
   const { Params } = source;
   if ("URL" in Params) return parseDataUrl(Params.URL);
   if ("Blob" in Params) {
@@ -105,12 +119,20 @@ async function contentOf(
     source.Params = { ...Params, Size };
     return undefined;
   }
-  const bytes = (await builtinModule(Params.File)) ?? uploaded(Params.File);
-  return { bytes, mediaType: Params.MediaType ?? FILE_MEDIA_TYPE };
+  const file = (await builtinModule(Params.File)) ?? uploaded(Params.File);
+  const mediaType = Params.MediaType ?? FILE_MEDIA_TYPE;
+  if (file instanceof Uint8Array) return { bytes: file, mediaType };
+  const size = await blobs.size(file.SHA256);
+  if (size === file.Size || (size === undefined && blobs.isDryRun))
+    return { ...file, name: Params.File, mediaType, isStored: size !== undefined };
+  throw invalid(
+    `${quote(Params.File)} has not been uploaded with that digest and size, or has been removed since`,
+    "Upload it again. The command does that when it is repeated.",
+  );
 }
 
 /** curl and browsers send a file's name without its directory, which does unless the job names two such files. */
-function uploadOf(file: string, named: string[], uploads: Uploads): Uint8Array {
+function uploadOf(file: string, named: string[], uploads: Uploads): Uint8Array | FileDigest {
   const exact = uploads.get(file);
   if (exact) return exact;
   const { basename, normalize } = win32;
@@ -122,8 +144,8 @@ function uploadOf(file: string, named: string[], uploads: Uploads): Uint8Array {
       `The job names ${quote(file)} and ${quote(namesake)}, which a file's name alone can't tell apart`,
       "Send each in a field that is named for its path, as in curl -F a/main.js=@a/main.js, or use `dunlin job run`.",
     );
-  const bytes = uploads.get(basename(file));
-  if (bytes) return bytes;
+  const byName = uploads.get(basename(file));
+  if (byName) return byName;
   throw invalid(
     `The job names the file ${quote(file)}, which was neither uploaded nor mounted as an input`,
     "Send it along: curl -F job=@job.yaml -F file=@FILE, or `dunlin job run job.yaml`. In the dashboard, choose the file.",

@@ -1,14 +1,27 @@
+import * as z from "zod";
 import { DunlinError, invalid } from "../../../core/base/errors.ts";
 import { quote } from "../../../core/base/messages.ts";
-import { Document } from "../../../core/jobfile/document.ts";
+import { Document, parseDocument } from "../../../core/jobfile/document.ts";
 import { placeholderWarnings } from "../../../core/jobfile/placeholder-warning.ts";
+import { fields, integer, validate } from "../../../core/jobfile/schema/fields.ts";
 import { readSubmission, type Submission } from "../../../core/jobfile/schema/job-schema.ts";
-import { UPLOAD_BYTES_MAX } from "../../../core/model/uploads.ts";
+import { sha256Schema } from "../../../core/jobfile/schema/spec-schema.ts";
+import {
+  checkFileSize,
+  DIGESTS_FIELD,
+  type FileDigest,
+  UPLOAD_BYTES_MAX,
+} from "../../../core/model/uploads.ts";
 import { readBody } from "../../http/request-body.ts";
 import type { RouteContext } from "../framework/context.ts";
 import { type Part, readForm } from "../framework/form.ts";
 import { NAMESPACE } from "../framework/parameters.ts";
 import type { Uploads } from "./inline-content.ts";
+
+const digestsSchema = z.record(
+  z.string(),
+  fields({ SHA256: sha256Schema, Size: integer(1, Number.MAX_SAFE_INTEGER) }),
+);
 
 /** Reads a job sent as JSON or YAML under any Content-Type, or as a form with its files. */
 export async function readJobBody(
@@ -28,13 +41,21 @@ export async function readJobBody(
 /** A job may name an upload by its file name, or by its field's name, which can hold a path. */
 function uploadsOf(parts: Part[]): Uploads {
   const names = parts.map(({ fileName }) => fileName);
-  const uploads = new Map<string, Uint8Array>();
+  const uploads = new Map<string, Uint8Array | FileDigest>();
   for (const { fileName, bytes } of parts) {
     const isUnique = names.indexOf(fileName) === names.lastIndexOf(fileName);
     if (fileName !== undefined && isUnique) uploads.set(fileName, bytes);
   }
-  for (const { field, bytes } of parts) uploads.set(field, bytes);
+  for (const { field, bytes } of parts)
+    if (field !== DIGESTS_FIELD) uploads.set(field, bytes);
+    else for (const [name, file] of Object.entries(digestsIn(bytes))) uploads.set(name, file);
   return uploads;
+}
+
+function digestsIn(bytes: Uint8Array): Record<string, FileDigest> {
+  const digests = validate(digestsSchema, parseDocument(bytes), DIGESTS_FIELD);
+  for (const [name, { Size }] of Object.entries(digests)) checkFileSize(quote(name), Size);
+  return digests;
 }
 
 function readJob(bytes: Uint8Array, namespace: string | undefined): Submission {

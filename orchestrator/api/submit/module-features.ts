@@ -10,6 +10,11 @@ const SCAN_STEPS_MAX = 4_000_000;
 const CACHE_ENTRIES_MAX = 256;
 const byDigest = new Map<string, WasmFeature[]>();
 
+/** The features of a module that has been scanned lately. */
+export function knownFeaturesOf(digest: string): WasmFeature[] | undefined {
+  return byDigest.get(digest);
+}
+
 /** The features of a module or a component that only some nodes have. */
 export function rareFeaturesOf(binary: Uint8Array, digest: string): WasmFeature[] {
   const known = byDigest.get(digest);

@@ -2,7 +2,7 @@ import { integer, matching, text } from "../../../core/jobfile/schema/fields.ts"
 import type { Submission } from "../../../core/jobfile/schema/job-schema.ts";
 import type { JobSpec } from "../../../core/model/job-spec.ts";
 import { queueOf } from "../../../core/model/queue.ts";
-import { uploadsNamedBy } from "../../../core/model/uploads.ts";
+import { blobsNamedBy, uploadsNamedBy } from "../../../core/model/uploads.ts";
 import { jobsOf } from "../../../core/model/workflow.ts";
 import { sha256 } from "../../../core/platform/ids.ts";
 import { requireNamespace } from "../../access/caller.ts";
@@ -34,6 +34,9 @@ export const EXPECTED_JOB_ID = parameter(
   "Answers 409 unless the job's name belongs to the job with this ID",
 );
 
+/** Where a request's files go. */
+export type WritableBlobs = Omit<JobBlobs, "read">;
+
 /** Stores a job's files, and then the job. */
 export async function submit(
   services: Services,
@@ -46,7 +49,10 @@ export async function submit(
   await services.requireSpace();
   return services.blobs.holding(async (held) => {
     const spec = await complete(services, c, { submission, uploads }, held);
-    return services.jobs.submit({ ...submission, spec }, c.var.caller.name, key, expected);
+    const { jobs, fileUploads } = services;
+    const submitted = await jobs.submit({ ...submission, spec }, c.var.caller.name, key, expected);
+    await fileUploads.release(spec.Namespace, blobsNamedBy(spec));
+    return submitted;
   });
 }
 
@@ -54,8 +60,9 @@ export async function submit(
 export async function dryRunSubmit(
   services: Services,
   c: RouteContext,
+  body?: { submission: Submission; uploads: Uploads },
 ): Promise<Submission & Pick<DryRunBlobs, "unsaved"> & { files: string[] }> {
-  const { submission, uploads } = await readJobBody(c);
+  const { submission, uploads } = body ?? (await readJobBody(c));
   await checkJob(services, c, submission.spec);
   const blobs = dryRunBlobs(services);
   return {
@@ -66,7 +73,7 @@ export async function dryRunSubmit(
   };
 }
 
-interface DryRunBlobs extends JobBlobs {
+interface DryRunBlobs extends WritableBlobs {
   /** What a submission would have stored, by digest. */
   unsaved: Map<string, Uint8Array>;
 }
@@ -75,6 +82,7 @@ export function dryRunBlobs({ blobs }: Services): DryRunBlobs {
   const unsaved = new Map<string, Uint8Array>();
   return {
     unsaved,
+    isDryRun: true,
     size: (digest) => blobs.size(digest),
     async put(bytes) {
       const digest = sha256(bytes);
@@ -89,7 +97,7 @@ async function complete(
   services: Services,
   c: RouteContext,
   body: { submission: Submission; uploads: Uploads },
-  blobs: JobBlobs,
+  blobs: WritableBlobs,
 ): Promise<JobSpec> {
   const spec = await storeFiles(services, c, body, blobs);
   await resolveReferences(services, spec, blobs);
@@ -101,7 +109,7 @@ export function storeFiles(
   services: Services,
   c: RouteContext,
   { submission, uploads }: { submission: Submission; uploads: Uploads },
-  blobs: JobBlobs,
+  blobs: WritableBlobs,
 ): Promise<JobSpec> {
   return storeInlineContent(submission.spec, uploads, asSeenBy(c, services, blobs));
 }
@@ -110,16 +118,21 @@ export function storeFiles(
 export async function resolveReferences(
   services: Services,
   spec: JobSpec,
-  blobs: JobBlobs,
+  blobs: WritableBlobs,
 ): Promise<void> {
   await services.interpreters.attachTo(spec, blobs);
   await pinJobSources(services.records, spec);
 }
 
 /** Hides the blobs that belong to none of the caller's namespaces. */
-function asSeenBy(c: RouteContext, { blobOwners }: Services, blobs: JobBlobs): JobBlobs {
+function asSeenBy(
+  c: RouteContext,
+  { blobOwners, blobs: all }: Services,
+  blobs: WritableBlobs,
+): JobBlobs {
   return {
-    put: blobs.put,
+    ...blobs,
+    read: (digest) => all.read(digest),
     async size(digest) {
       const isOwn = await blobOwners.include(digest, c.var.caller.namespaces);
       return isOwn ? blobs.size(digest) : undefined;

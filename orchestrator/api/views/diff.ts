@@ -5,7 +5,7 @@ import type { RouteContext, Services } from "../framework/context.ts";
 
 /** How two specs differ, as far as the caller may see. `unsaved` has the blobs of a dry run. */
 export async function diffView(
-  { blobs, secrets }: Services,
+  { blobs, blobOwners, secrets }: Services,
   c: RouteContext,
   { before, after }: { before: JobSpec | undefined; after: JobSpec },
   unsaved: ReadonlyMap<string, Uint8Array> = new Map(),
@@ -13,11 +13,11 @@ export async function diffView(
   const readBlob = async (digest: string): Promise<Uint8Array | undefined> => {
     // A caller who may submit could read any of the namespace's blobs with a job. A reader could not.
     if (c.var.caller.role === "read") return undefined;
-    return (
-      unsaved.get(digest) ??
-      blobs.holding(async (held) =>
-        (await held.size(digest)) === undefined ? undefined : buffer(blobs.read(digest)),
-      )
+    if (unsaved.has(digest)) return unsaved.get(digest);
+    // A dry run may name a digest that its caller has not uploaded.
+    if (!(await blobOwners.include(digest, c.var.caller.namespaces))) return undefined;
+    return blobs.holding(async (held) =>
+      (await held.size(digest)) === undefined ? undefined : buffer(blobs.read(digest)),
     );
   };
   const { jobDiff } = await import("../../diff/job-diff.ts");

@@ -1,16 +1,15 @@
 import { closeSync, constants, fstatSync, openSync, readFileSync } from "node:fs";
 import { codeOf } from "../../../../core/base/errors.ts";
 import { RunError } from "../../../../core/base/failure.ts";
-import { formatBytes, MiB } from "../../../../core/base/units.ts";
+import { formatBytes } from "../../../../core/base/units.ts";
 import { lookUp, OPEN_SAFELY } from "../../../../core/platform/host-files.ts";
+import { MODULE_BYTES_MAX } from "../../../../core/model/task/engines/wasm.ts";
 import { sha256 } from "../../../../core/platform/ids.ts";
 import type { Mount } from "../../engine.ts";
 import type { ModuleRequest } from "../runner-protocol.ts";
 import { errnoOf } from "../wasip1/abi.ts";
 import { FileSystem } from "../wasip1/file-system.ts";
 import type { Compiled, Component, ModuleCache } from "./module-cache.ts";
-
-const MODULE_BYTES_MAX = 128 * MiB;
 
 export function loadModule(
   request: ModuleRequest,

@@ -1,5 +1,8 @@
+import { MiB } from "../../../base/units.ts";
 import type { ModuleRef } from "../spec.ts";
 import type { EngineDescriptor } from "./descriptor.ts";
+
+export const MODULE_BYTES_MAX = 128 * MiB;
 
 export interface WasmParams {
   EntryModule: ModuleRef;
