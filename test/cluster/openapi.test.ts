@@ -164,6 +164,9 @@ test("every operation answers as the document says", async () => {
     new Uint8Array(await (await api.fetch("backup", { method: "POST" })).arrayBuffer()),
   );
 
+  await api.ok("POST", "jobs/uploads", wasmJob(HELLO));
+  await api.ok("PATCH", `uploads/${"0".repeat(64)}?size=2`, "a");
+
   const { operations, proven } = await contractAt(api.url);
   expect(operations.map(({ operationId }) => operationId).filter((id) => !proven.has(id))).toEqual(
     [],
