@@ -2,8 +2,8 @@ import { closeSync, constants, fstatSync, openSync, readFileSync } from "node:fs
 import { codeOf } from "../../../../core/base/errors.ts";
 import { RunError } from "../../../../core/base/failure.ts";
 import { formatBytes } from "../../../../core/base/units.ts";
-import { lookUp, OPEN_SAFELY } from "../../../../core/platform/host-files.ts";
 import { MODULE_BYTES_MAX } from "../../../../core/model/task/engines/wasm.ts";
+import { lookUp, OPEN_SAFELY } from "../../../../core/platform/host-files.ts";
 import { sha256 } from "../../../../core/platform/ids.ts";
 import type { Mount } from "../../engine.ts";
 import type { ModuleRequest } from "../runner-protocol.ts";
