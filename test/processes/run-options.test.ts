@@ -178,7 +178,7 @@ describe("standard input", () => {
     [{ task: { Stdin: { Source: hostPath("/a", "/", true).Source } } }, "is only read"],
     [
       { Type: "daemon", Trigger: { MQTT: { Topic: "a" } }, task: { Stdin: { Text: "b" } } },
-      "the message is the standard input",
+      "each message is the standard input",
     ],
   ])("is refused where it can't work (%#)", ([options, message]) => {
     expect(() => readSubmission(wasmJob(HELLO, [], options))).toThrow(message);

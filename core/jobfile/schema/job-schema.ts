@@ -311,7 +311,7 @@ function workflowOf(
 
 function jobOf(given: GivenJob, namespace: string, warnings: string[]): JobSpec {
   if (given.Tasks.length === 0)
-    throw wrongField(["Tasks"], "is missing", "List a task, with a Name and an Engine.");
+    throw wrongField(["Tasks"], "is missing", "Add Tasks, each with a Name and an Engine.");
   return withMainTaskFirst({ ...given, Tasks: given.Tasks as JobSpec["Tasks"] }, (Tasks) =>
     specOf({ ...given, Tasks }, namespace, warnings),
   );
