@@ -1,6 +1,7 @@
 import { realpath } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import { DunlinError } from "../../core/base/errors.ts";
+import { groupBy } from "../../core/base/group-by.ts";
 import { wrongField } from "../../core/base/problems.ts";
 import { Document } from "../../core/jobfile/document.ts";
 import {
@@ -14,6 +15,7 @@ import { type FileProblem, problemsIn } from "../input/file-problems.ts";
 import { type JobInFile, JobReader } from "../input/job-file.ts";
 import type { TemplateFlags } from "../input/template-variables.ts";
 import { readUserFile } from "../input/user-files.ts";
+import { forEachAtOnce } from "./at-once.ts";
 import { type FoundFile, findFiles } from "./find-files.ts";
 
 /** Where a document starts. */
@@ -49,20 +51,20 @@ type ReadFlags = TemplateFlags & { namespace?: string };
 export async function readDefinitions(paths: string[], flags: ReadFlags): Promise<Definitions> {
   const found = await findFiles(paths);
   const reader = new JobReader(flags);
-  const byRealPath = new Map<string, FileContent>();
   // A file that the user named must hold definitions, even if a named folder has it too.
   const named = new Map(found.flatMap((file) => (file.folder ? [] : [[file.realPath, file]])));
-  for (const { realPath, ...file } of found)
-    if (!byRealPath.has(realPath))
-      byRealPath.set(
-        realPath,
-        await contentOf(named.get(realPath) ?? { realPath, ...file }, reader),
-      );
+  const files = [...groupBy(found, ({ realPath }) => realPath)].flatMap(
+    ([realPath, same]) => named.get(realPath) ?? same.slice(0, 1),
+  );
+  const byRealPath = new Map<string, FileContent>();
+  await forEachAtOnce(files, async (file) => {
+    byRealPath.set(file.realPath, await contentOf(file, reader));
+  });
   reader.warnOfUnusedVariables(paths.join(", "));
 
   for (const upload of await uploadsOf([...byRealPath.values()]))
     if (!named.has(upload)) byRealPath.delete(upload);
-  const contents = [...byRealPath.values()];
+  const contents = files.flatMap(({ realPath }) => byRealPath.get(realPath) ?? []);
   for (const path of paths) {
     const defines = ({ folder, realPath }: FoundFile): boolean =>
       folder === path && byRealPath.get(realPath)?.isIgnored === false;
@@ -163,11 +165,14 @@ function nameMissing(): DunlinError {
 /** The real paths of the files that jobs name. Such a file is data, whatever it looks like. */
 async function uploadsOf(contents: FileContent[]): Promise<Set<string>> {
   const uploads = new Set<string>();
-  for (const { file, jobs } of contents)
+  await forEachAtOnce(contents, async ({ file, jobs }) => {
     for (const name of new Set(jobs.flatMap((job) => [...job.uploads.keys()]))) {
-      const path = await realpath(resolve(dirname(file.path), name));
-      if (path !== file.realPath) uploads.add(path);
+      const path = resolve(dirname(file.path), name);
+      // A pipe has no real path, and is no file of a folder either.
+      const realPath = await realpath(path).catch(() => path);
+      if (realPath !== file.realPath) uploads.add(realPath);
     }
+  });
   return uploads;
 }
 

@@ -45,11 +45,16 @@ async function filesIn(folder: string): Promise<FoundFile[]> {
     for (const entry of entries.sort((a, b) => (a.name < b.name ? -1 : 1))) {
       if (entry.name.startsWith(".") || entry.name === "node_modules") continue;
       const path = join(directory, entry.name);
+      const isLink = entry.isSymbolicLink();
       // A broken link may have led to a folder of jobs, which must not pass for deleted.
-      const target = entry.isSymbolicLink() ? await reading(path, stat) : entry;
+      const target = isLink ? await reading(path, stat) : entry;
       if (target.isDirectory()) await visit(path);
       else if (target.isFile() && DEFINITION_NAME.test(entry.name))
-        found.push({ path, realPath: await reading(path, realPathOf), folder });
+        found.push({
+          path,
+          realPath: isLink ? await reading(path, realPathOf) : join(real, entry.name),
+          folder,
+        });
     }
   };
   await visit(folder);

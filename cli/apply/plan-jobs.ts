@@ -1,21 +1,22 @@
 import type { ApplyReply } from "../../core/api/replies/index.ts";
 import { DunlinError, type ErrorCode, invalid } from "../../core/base/errors.ts";
 import { quote } from "../../core/base/messages.ts";
+import { MiB } from "../../core/base/units.ts";
 import { withoutPlaceholderWarning } from "../../core/jobfile/placeholder-warning.ts";
-import { allTasksOf } from "../../core/model/job-spec.ts";
+import { allTasksOf, goesOnUntilStopped } from "../../core/model/job-spec.ts";
 import { checkAdmission, queueOf } from "../../core/model/queue.ts";
 import { jobSourcesOf } from "../../core/model/task/job-source.ts";
 import { jobsOf } from "../../core/model/workflow.ts";
-import { forEachConcurrently } from "../../core/platform/promises.ts";
 import type { DunlinClient } from "../client/client.ts";
 import type { ApplyOptions } from "../client/inputs.ts";
 import type { FileProblem } from "../input/file-problems.ts";
 import { uploadProgress } from "../terminal/progress.ts";
+import { forEachAtOnce } from "./at-once.ts";
 import type { Definitions, JobDefinition } from "./definitions.ts";
 import { jobKey, type Plan, type PlanItem, type PlanStep, submits } from "./plan.ts";
 
-/** The orchestrator holds at most three of the largest requests at once. */
-const CHECKS_AT_ONCE = 3;
+/** Jobs with more than this in files are sent one at a time, so that they don't fill the orchestrator's memory. */
+const SMALL_JOB_BYTES_MAX = 1 * MiB;
 
 /** These say nothing about one job, so the other jobs are not tried. */
 const FATAL_CODES: ErrorCode[] = [
@@ -41,7 +42,7 @@ export async function planJobs(
   const replies = new Map<JobDefinition, ApplyReply>();
   const refusals = new Map<JobDefinition, DunlinError>();
 
-  await forEachConcurrently(jobs, CHECKS_AT_ONCE, new AbortController().signal, async (job) => {
+  const check = async (job: JobDefinition): Promise<void> => {
     const parts = [job.spec, ...jobsOf(job.spec)];
     const plannedQueues = [...new Set(parts.map(queueOf))].filter((name) => planned.has(name));
     const dryRun = { ...options, dryRun: true, plannedQueues };
@@ -56,9 +57,11 @@ export async function planJobs(
       if (!(error instanceof DunlinError) || FATAL_CODES.includes(error.code)) throw error;
       refusals.set(job, error);
     }
-  });
+  };
+  await forEachAtOnce(jobs.filter(isSmall), check);
+  for (const job of jobs.filter((each) => !isSmall(each))) await check(job);
 
-  const submitted = [...replies].filter(([, reply]) => submits(reply)).map(([job]) => job);
+  const submitted = jobs.filter((job) => submits(replies.get(job) ?? { Action: "skip" }));
   const starting = new Set(submitted.map(({ spec }) => jobKey(spec)));
   for (const job of submitted) {
     const error = readsStartingJob(job, starting);
@@ -86,6 +89,13 @@ export async function planJobs(
   };
 }
 
+function isSmall({ text, uploads }: JobDefinition): boolean {
+  const sizes = [...uploads.values()].map((file) =>
+    file instanceof Uint8Array ? file.length : Number.POSITIVE_INFINITY,
+  );
+  return sizes.reduce((sum, size) => sum + size, text.length) <= SMALL_JOB_BYTES_MAX;
+}
+
 /** The check saw the other job's old results, which its new version is about to replace. */
 function readsStartingJob({ spec }: JobDefinition, starting: Set<string>): DunlinError | undefined {
   const source = allTasksOf(spec)
@@ -104,10 +114,11 @@ function readsStartingJob({ spec }: JobDefinition, starting: Set<string>): Dunli
 
 function stepFor(
   client: DunlinClient,
-  { name, spec, origin, text, uploads }: JobDefinition,
+  job: JobDefinition,
   reply: ApplyReply,
   options: ApplyOptions,
 ): PlanStep {
+  const { name, spec, origin, text, uploads } = job;
   const item: PlanItem = {
     Kind: "job",
     Type: spec.Type,
@@ -125,6 +136,8 @@ function stepFor(
   const expected = { ...options, expectedVersion: reply.JobVersion };
   return {
     item,
+    // One-off jobs run in the order in which they arrive, which should be that of the files.
+    group: isSmall(job) && (goesOnUntilStopped(spec) || !submits(item)) ? "submit" : undefined,
     async apply() {
       const { Action, Reason, JobID, JobVersion } = await client.apply(text, uploads, {
         ...expected,

@@ -58,6 +58,7 @@ function stepFor(client: DunlinClient, setName: string, member: AppliedJobView):
       Diff: [],
       Applied: false,
     },
+    group: "prune",
     apply: () => client.prune(setName, { Name, Namespace, JobVersion }).then(() => ({})),
   };
 }

@@ -23,6 +23,8 @@ export interface PlanItem extends Partial<Origin> {
 
 export interface PlanStep {
   item: PlanItem;
+  /** Neighbouring steps of one group may run at once. A step without a group runs alone. */
+  group?: "submit" | "prune";
   /** Makes the change, and returns the fields of the item that it changed. */
   apply?(): Promise<Partial<PlanItem>>;
 }

@@ -1,18 +1,19 @@
-import { DunlinError, invalid } from "../../core/base/errors.ts";
+import { invalid } from "../../core/base/errors.ts";
 import { listSome, plural } from "../../core/base/messages.ts";
+import { carryOut } from "../apply/carry-out.ts";
 import { type Definitions, readDefinitions } from "../apply/definitions.ts";
-import { differs, type Plan, type PlanStep } from "../apply/plan.ts";
+import { differs, type Plan } from "../apply/plan.ts";
 import { planJobs } from "../apply/plan-jobs.ts";
 import { planPrune } from "../apply/plan-prune.ts";
 import { checkMayChangeQueues, planQueues } from "../apply/plan-queues.ts";
-import { headingOf, planLines, summaryOf, titleOf } from "../apply/report.ts";
+import { headingOf, planLines, summaryOf } from "../apply/report.ts";
 import type { DunlinClient } from "../client/client.ts";
 import { linesOfProblem } from "../input/file-problems.ts";
 import type { TemplateFlags } from "../input/template-variables.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { exitCodeFor } from "../terminal/exit-codes.ts";
 import { printData } from "../terminal/output.ts";
-import { print, printError, printStderr, printWarnings, sentence } from "../terminal/print.ts";
+import { print, printError, printStderr, printWarnings } from "../terminal/print.ts";
 import { clientFor } from "./connect.ts";
 
 const IGNORED_SHOWN_MAX = 10;
@@ -97,25 +98,6 @@ async function planAll(
     warnings: [...jobs.warnings, ...pruning.warnings],
     problems: jobs.problems,
   };
-}
-
-/** The steps run in order, so that batch jobs join their queues in the order of the files. */
-async function carryOut(steps: PlanStep[]): Promise<void> {
-  for (const { item, apply } of steps) {
-    if (!apply) continue;
-    try {
-      Object.assign(item, await apply());
-      item.Applied = item.Action !== "unchanged" && item.Action !== "skip";
-    } catch (error) {
-      if (!(error instanceof DunlinError)) throw error;
-      const made = steps.filter((step) => step.item.Applied).length;
-      throw new DunlinError(
-        error.code,
-        `Stopped at the ${titleOf(item)}, after ${plural(made, "change")}: ${sentence(error.message)}`,
-        `${error.code === "ResourceInUse" ? "" : `${error.hint} `}Apply again to do the rest.`,
-      );
-    }
-  }
 }
 
 function printPlan(definitions: Definitions, plan: Plan, flags: ApplyFlags): void {

@@ -2,9 +2,11 @@ import { cpSync, mkdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { clusterOf } from "../support/cluster.ts";
-import { scratch } from "../support/environment.ts";
-import { dunlin } from "../support/processes.ts";
+import { available, onPath, scratch } from "../support/environment.ts";
+import { blocksOf } from "../support/manual.ts";
+import { CLI, dunlin, launch } from "../support/processes.ts";
 import { hollowInterpreter } from "../support/python.ts";
+import { tapOn } from "../support/servers.ts";
 
 const SET = "Type: apply-set\nName: shops\n";
 
@@ -318,17 +320,102 @@ test("--prune stops only the set's own jobs, and never all of them", async () =>
   expect(await actions("apply fleet --prune")).toEqual({ a: "unchanged", c: "update" });
 });
 
-test("a job that changed after the check is not overwritten", async () => {
-  const { api, ok, jobs } = await checkout({ "a.yaml": daemon("a") });
+test("an apply survives a lost reply, and stops at a job that changed after the check", async () => {
+  const { api, write, cli, ok, jobs } = await checkout({
+    "set.yaml": SET,
+    "a.yaml": daemon("a"),
+    "b.yaml": daemon("b"),
+  });
   await ok("apply fleet");
-  const stale = await api.call("POST", "jobs/apply?expected_version=0", daemon("a", "Priority: 1"));
-  expect(stale.status).toBe(409);
-  // A repeated request finds its own change.
-  for (const Action of ["update", "unchanged"])
-    expect(
-      await api.ok("POST", "jobs/apply?expected_version=1", daemon("a", "Priority: 1")),
-    ).toMatchObject({ Action, JobVersion: 2 });
-  expect(await jobs()).toEqual({ a: "2" });
+  const tap = await tapOn(api.url);
+  const viaTap = { env: { DUNLIN_API: tap.url } };
+  const isChange = ({ url }) => url.includes("jobs/apply") && !url.includes("dry_run");
+  write({ "a.yaml": daemon("a", "Priority: 1") });
+  tap.relay = (request, _, response) => {
+    if (!isChange(request)) return false;
+    tap.relay = undefined;
+    return response.destroy();
+  };
+  expect(await ok("apply fleet", viaTap)).toContain("1 updated, 1 unchanged.");
+  expect(tap.seen.filter(isChange)).toHaveLength(2);
+  expect(await jobs()).toEqual({ a: "2", b: "1" });
+
+  write({ "a.yaml": daemon("a", "Priority: 2"), "b.yaml": null });
+  tap.relay = (request, reply, response) =>
+    request.url.includes("dry_run") &&
+    api.submit(daemon("a", "Priority: 7")).then(() => reply.pipe(response));
+  const { code, stdout, stderr } = await cli("apply fleet --prune -o json", viaTap);
+  expect(code).toBe(1);
+  expect(stderr).toMatch(/^prune job b: .*Stopped at the job a, after 0 changes: .* is 3, not 2/s);
+  expect(JSON.parse(stdout).Items.map(({ Applied }) => Applied)).toEqual([false, false]);
+  expect(await jobs()).toEqual({ a: "3", b: "1" });
+  expect(await ok("apply fleet --prune")).toContain("1 updated, 1 stopped.");
+});
+
+test.runIf(available("jq", onPath("jq")))("the guide's script for CI fails when a rollout is reverted, and does not repeat it", async () => {
+  const service = (code) => ({
+    "app.yaml": script("app", "app.js", "Update: { HealthyAfter: 3s, MonitorFor: 1s }").replace("batch", "daemon"),
+    "app.js": code,
+  });
+  const files = { "set.yaml": SET, ...service("setInterval(() => {}, 1000)") };
+  const { api, cwd, write, jobs } = await checkout(files, { pi: {} });
+  const { text } = blocksOf("docs/guides/fleet-as-code.md").find(({ text }) => text.includes("jq"));
+  const bin = scratch();
+  writeFileSync(join(bin, "dunlin"), `#!/bin/sh\nexec "${process.execPath}" "${CLI}" "$@"`, { mode: 0o755 });
+  const env = { DUNLIN_API: api.url, PATH: `${bin}:${process.env.PATH}` };
+  const runCi = async () => (await launch(["sh", "-c", text], { cwd, env }).done).code;
+  expect(await runCi()).toBe(0);
+  await api.reaches("app", "Running");
+  write(service("process.exit(1)"));
+  expect(await runCi()).not.toBe(0);
+  expect(await runCi()).toBe(0);
+  expect(await jobs()).toEqual({ app: "3" });
+});
+
+test("the files engine's files are compared as text, and a large one by its digest", async () => {
+  const { write, cli, ok } = await checkout({
+    "config.yaml": `Name: config
+Type: daemon
+Constraints: [absent]
+Tasks:
+  - Name: config
+    Engine:
+      Type: files
+      Params:
+        Files:
+          - { File: app.yaml, To: /etc/app/app.yaml, Template: true }
+          - { File: model.bin, To: /etc/app/model.bin }
+`,
+    "app.yaml": "node: {{ node.name }}\nlevel: 1\n",
+    "model.bin": Buffer.alloc(5 << 20, "a"),
+  });
+  await ok("apply fleet");
+  expect(await ok("diff fleet")).toBe("1 unchanged.\n");
+  write({ "app.yaml": "node: {{ node.name }}\nlevel: 2\n", "model.bin": Buffer.alloc(6 << 20, "a") });
+  const { stdout, stderr } = await cli("diff fleet");
+  expect(stdout).toMatch(/app.yaml\)\n.*\n +node: \{\{ node.name \}\}\n +-level: 1\n +\+level: 2\n/);
+  expect(stdout).toMatch(/- .*model.bin\): 5 MiB, sha256:.*\n.*\+ .*model.bin\): 6 MiB, sha256:/);
+  expect(stderr).toBe("");
+});
+
+test("a job can't read the results of one that the same apply starts", async () => {
+  const reader = script("reader", "a.js").replace(
+      "Name: main,",
+      "Name: main, InputSources: [{ Source: { Type: job, Params: { Job: maker } }, Target: /in }],",
+    );
+  const files = { "maker.yaml": script("maker", "a.js"), "a.js": "console.log(1)" };
+  const { api, write, cli, ok } = await checkout(files, { pi: {} });
+  await ok("apply fleet");
+  await api.wait("maker");
+  write({ "reader.yaml": reader });
+  await ok("apply fleet");
+  await ok("job rerun maker");
+  expect(await ok("apply fleet")).toBe("2 unchanged.\n");
+  write({ "a.js": "console.log(2)" });
+  expect(await cli("apply fleet")).toMatchObject({
+    code: 65,
+    stderr: expect.stringContaining('reads the results of "maker", which this apply starts'),
+  });
 });
 
 test("each command shows the same diff: text as text, other files by digest, and no secret", async () => {
