@@ -143,11 +143,13 @@ function stepFor(
         ...expected,
         ...uploadProgress(),
       });
-      // A request that was repeated after a lost reply finds the job unchanged.
+      // A request that was repeated after a lost reply finds the job unchanged, at its new version.
+      const isLeftAlone =
+        Action === "skip" || (!submits({ Action }) && JobVersion === reply.JobVersion);
       return {
         JobID,
         JobVersion: JobVersion || undefined,
-        ...(Action === "skip" && { Action, Reason }),
+        ...(isLeftAlone && { Action, Reason }),
       };
     },
   };

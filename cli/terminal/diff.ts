@@ -11,12 +11,13 @@ const COLOURS_BY_SIGN: Record<string, (text: string) => string> = {
   "@": colours.cyan,
 };
 
-/** A diff's lines. On a terminal, each has the colour of its sign. */
+/** A diff as one block, since it can have more lines than a call has arguments. A terminal gets colours. */
 export function colouredDiff(items: readonly DiffItem[], indent = ""): Line[] {
-  return diffLines(items).map((line) => {
+  const lines = diffLines(items).map((line) => {
     // A tab is harmless, and files are indented with it.
     const text = line.split("\t").map(escapeControlChars).join("\t");
     const colour = hasColour() ? COLOURS_BY_SIGN[line.charAt(0)] : undefined;
-    return { escaped: indent + (colour?.(text) ?? text) };
+    return indent + (colour?.(text) ?? text);
   });
+  return lines.length > 0 ? [{ escaped: lines.join("\n") }] : [];
 }

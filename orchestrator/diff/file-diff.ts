@@ -1,4 +1,5 @@
 import { buffer } from "node:stream/consumers";
+import { setImmediate } from "node:timers/promises";
 import type { DiffItem, FileSummary } from "../../core/api/replies/index.ts";
 import { DocumentError } from "../../core/base/problems.ts";
 import { decodeText } from "../../core/base/text.ts";
@@ -68,6 +69,8 @@ export class FileDiff {
     }
     const [oldText, newText] = [textOf(left), textOf(right)];
     if (oldText === undefined || newText === undefined || oldText === newText) return [item];
+    // Other requests get a turn between two files.
+    await setImmediate();
     return [{ ...item, Lines: textDiff(oldText, newText, this.#redaction) }];
   }
 

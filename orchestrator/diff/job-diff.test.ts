@@ -42,6 +42,7 @@ test("texts with nothing in common are cut short", () => {
 
 test.for([
   "password = hunter2",
+  'const token = await login("hunter2");',
   '  "apiKey": "hunter2",',
   "export MQTT_PASS=hunter2",
   "SECRET_KEY=hunter2",
@@ -68,6 +69,9 @@ test.for([
   "password_file /etc/passwords",
   "max_tokens: 5",
   "bypass = true",
+  "const token = await login(user);",
+  "if (token === null) return;",
+  "password = read_password()",
 ])("a diff shows %j", (line) => {
   expect(new Redaction([]).lines([line])).toEqual([line]);
 });

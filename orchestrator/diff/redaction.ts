@@ -14,7 +14,7 @@ const SECRET_NAME = new RegExp(`${SECRET_WORD}$`, "i");
 const ASSIGNMENT = new RegExp(`(${SECRET_WORD}["']?[ \\t]{0,64}[:=>][ \\t]{0,64})(\\S.*)`, "is");
 /** `password x` at the start of a line, and `--password x`. */
 const DIRECTIVE = new RegExp(
-  `((?:^[ \\t]{0,64}|--)[\\w.-]{0,64}${SECRET_WORD}[ \\t]{1,64})([^\\s:=].*)`,
+  `((?:^[ \\t]{0,64}|(?<![\\w.-])--)[\\w.-]{0,64}${SECRET_WORD}[ \\t]{1,64})([^\\s:=].*)`,
   "is",
 );
 /** In YAML, `password: |` has its value in the indented lines below. */
@@ -22,6 +22,9 @@ const BLOCK_START = new RegExp(`${SECRET_WORD}: {1,64}[|>][-+]?\\s{0,8}$`, "i");
 const URL_PASSWORD = /(:\/\/[^\s:/@]{0,256}:)[^\s@/]{1,1024}@/g;
 /** A value that only says where the secret is. */
 const REFERENCE = /^["']?(?:(?:secret|env):[\w.-]{1,128}|\{\{[^{}]{1,256}\}\})["']?,?\s{0,8}$/;
+/** In a script, a comparison or a call that has no quoted text. A reviewer needs to see these. */
+const CODE =
+  /^(?:[=>]=? |await |new |process\.env\.|[\w$.]{1,128}\([\w$., ()]{0,256}\)[;,]?\s{0,8}$)/;
 
 /**
  * Hides secrets in what a diff shows, since diffs end up in the logs of CI systems. A job names a
@@ -79,7 +82,7 @@ export function flagBefore(list: readonly unknown[], index: number): string | un
 
 function withoutAssignedSecret(line: string): string {
   const hide = (whole: string, start: string, value: string): string =>
-    REFERENCE.test(value) ? whole : start + HIDDEN;
+    REFERENCE.test(value) || (CODE.test(value) && !/["'`]/.test(value)) ? whole : start + HIDDEN;
   // `secret:NAME` would otherwise be read as an assignment.
   if (REFERENCE.test(line)) return line;
   return line

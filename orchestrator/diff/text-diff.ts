@@ -3,8 +3,9 @@ import { plural, shortened } from "../../core/base/messages.ts";
 import type { Redaction } from "./redaction.ts";
 
 const CONTEXT_LINES = 3;
-/** The comparison blocks the event loop, and its time grows with the square of this number. */
+/** The comparison blocks the event loop, and its time grows with the edits times the lines. */
 const EDITS_MAX = 1000;
+const COMPARISON_MS_MAX = 500;
 const LINES_SHOWN_MAX = 2000;
 const LINE_LENGTH_MAX = 1000;
 
@@ -18,7 +19,7 @@ interface Hunk {
 
 /** The hunks of a unified diff. The texts are compared as they are, so a changed secret shows as a change. */
 export function textDiff(before: string, after: string, redaction: Redaction): string[] {
-  const options = { context: CONTEXT_LINES, maxEditLength: EDITS_MAX };
+  const options = { context: CONTEXT_LINES, maxEditLength: EDITS_MAX, timeout: COMPARISON_MS_MAX };
   const hunks = structuredPatch("", "", before, after, "", "", options)?.hunks ?? [
     replacement(before, after),
   ];

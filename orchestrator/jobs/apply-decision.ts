@@ -2,6 +2,9 @@ import type { ApplyReply } from "../../core/api/replies/index.ts";
 import { differences } from "../../core/base/diff.ts";
 import { describeRevert, hasEnded, type Job } from "../../core/model/job.ts";
 import { goesOnUntilStopped, type JobSpec } from "../../core/model/job-spec.ts";
+import { ARCHIVE_MEDIA_TYPE } from "../../core/model/task/data-url.ts";
+import type { Spec } from "../../core/model/task/task.ts";
+import { inlineSourcesOf } from "../../core/model/uploads.ts";
 import { fingerprintOf } from "./fingerprint.ts";
 
 /** What was last applied under a job's name. It outlasts the job, so that a finished job is not run again. */
@@ -35,12 +38,17 @@ export function submits({ action }: Decision): boolean {
   return action === "create" || action === "update";
 }
 
-/** Another version of Dunlin may find other features in the same module, so they are left out. */
+/**
+ * Leaves out what the orchestrator detects in a file. Another version of Dunlin may detect more,
+ * and a dry run may have only the digest of a large file.
+ */
 export function specFingerprintOf(spec: JobSpec): string {
-  const text = JSON.stringify(spec, (key, value: unknown) =>
-    key === "WasmFeatures" && Array.isArray(value) ? undefined : value,
-  );
-  return fingerprintOf(JSON.parse(text));
+  const copy = structuredClone(spec);
+  for (const source of inlineSourcesOf(copy) as Spec<object>[]) {
+    const { WasmFeatures: _, MediaType, ...rest } = source.Params as Record<string, unknown>;
+    source.Params = { ...rest, isArchive: MediaType === ARCHIVE_MEDIA_TYPE };
+  }
+  return fingerprintOf(copy);
 }
 
 /**

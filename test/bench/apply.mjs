@@ -1,6 +1,6 @@
 // `dunlin apply` on a folder of daemons, each with its own script and config file.
 import { once } from "node:events";
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { parseArgs } from "node:util";
@@ -20,10 +20,9 @@ Tasks:
       - { Source: { Type: inline, Params: { File: ${name}.conf } }, Target: /app.conf }
 `;
 
-/** The processor time of the orchestrator, and of the commands that have ended. */
+/** The processor time of this process with the commands that have ended, and of the orchestrator. */
 function usedSeconds({ pid }) {
-  const ticks = readFileSync("/proc/self/stat", "utf8").split(") ")[1].split(" ");
-  return [(Number(ticks[13]) + Number(ticks[14])) / 100, processorSeconds(pid)];
+  return [processorSeconds(process.pid), processorSeconds(pid)];
 }
 
 function writeFolder(kind, engineOf) {
@@ -56,7 +55,9 @@ try {
         const [printed] = await Promise.all([text(child.stdout), once(child, "exit")]);
         if (!printed.endsWith(`${summary}\n`)) throw new Error(`apply printed ${printed}`);
       });
-      const [own, served] = usedSeconds(orchestrator).map((now, at) => (now - before[at]).toFixed(1));
+      const [own, served] = usedSeconds(orchestrator).map((now, at) =>
+        (now - before[at]).toFixed(1),
+      );
       const processor = `processor: command ${own} s, orchestrator ${served} s`;
       show(`  ${title}`, `${(ms / 1000).toFixed(1)} s (${processor})`);
     };

@@ -2,7 +2,7 @@ import { cpSync, mkdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { clusterOf } from "../support/cluster.ts";
-import { available, onPath, scratch } from "../support/environment.ts";
+import { available, outputOf, scratch } from "../support/environment.ts";
 import { blocksOf } from "../support/manual.ts";
 import { CLI, dunlin, launch } from "../support/processes.ts";
 import { hollowInterpreter } from "../support/python.ts";
@@ -197,7 +197,11 @@ test("a finished job does not run again until its files change, even once it is 
       "fails.yaml": script("fails", "fails.js"),
       "fails.js": "process.exit(3)",
       "kept.yaml": script("kept", "a.js"),
-      "removed.yaml": script("removed", "a.js", "TTLAfterFinished: 1s"),
+      "removed.yaml": script("removed", "a.js", "TTLAfterFinished: 1s").replace(
+        "Name: main,",
+        `Name: main, ${inputs("large.bin")},`,
+      ),
+      "large.bin": Buffer.alloc(40 << 20),
       "stopped.yaml": script("stopped", "a.js", "Constraints: [absent]").replace(
         "Name: main,",
         "Name: main, Timeouts: { QueueTimeout: 1h },",
@@ -352,25 +356,35 @@ test("an apply survives a lost reply, and stops at a job that changed after the 
   expect(await ok("apply fleet --prune")).toContain("1 updated, 1 stopped.");
 });
 
-test.runIf(available("jq", onPath("jq")))("the guide's script for CI fails when a rollout is reverted, and does not repeat it", async () => {
-  const service = (code) => ({
-    "app.yaml": script("app", "app.js", "Update: { HealthyAfter: 3s, MonitorFor: 1s }").replace("batch", "daemon"),
-    "app.js": code,
-  });
-  const files = { "set.yaml": SET, ...service("setInterval(() => {}, 1000)") };
-  const { api, cwd, write, jobs } = await checkout(files, { pi: {} });
-  const { text } = blocksOf("docs/guides/fleet-as-code.md").find(({ text }) => text.includes("jq"));
-  const bin = scratch();
-  writeFileSync(join(bin, "dunlin"), `#!/bin/sh\nexec "${process.execPath}" "${CLI}" "$@"`, { mode: 0o755 });
-  const env = { DUNLIN_API: api.url, PATH: `${bin}:${process.env.PATH}` };
-  const runCi = async () => (await launch(["sh", "-c", text], { cwd, env }).done).code;
-  expect(await runCi()).toBe(0);
-  await api.reaches("app", "Running");
-  write(service("process.exit(1)"));
-  expect(await runCi()).not.toBe(0);
-  expect(await runCi()).toBe(0);
-  expect(await jobs()).toEqual({ app: "3" });
-});
+test.runIf(available("jq", outputOf("jq", "--version")))(
+  "the guide's script for CI fails when a rollout is reverted, and does not repeat it",
+  async () => {
+    const service = (code) => ({
+      "app.yaml": script("app", "app.js", "Update: { HealthyAfter: 3s, MonitorFor: 1s }").replace(
+        "batch",
+        "daemon",
+      ),
+      "app.js": code,
+    });
+    const files = { "set.yaml": SET, ...service("setInterval(() => {}, 1000)") };
+    const { api, cwd, write, jobs } = await checkout(files, { pi: {} });
+    const { text } = blocksOf("docs/guides/fleet-as-code.md").find(({ text }) =>
+      text.includes("jq"),
+    );
+    const bin = scratch();
+    writeFileSync(join(bin, "dunlin"), `#!/bin/sh\nexec "${process.execPath}" "${CLI}" "$@"`, {
+      mode: 0o755,
+    });
+    const env = { DUNLIN_API: api.url, PATH: `${bin}:${process.env.PATH}` };
+    const runCi = async () => (await launch(["sh", "-c", text], { cwd, env }).done).code;
+    expect(await runCi()).toBe(0);
+    await api.reaches("app", "Running");
+    write(service("process.exit(1)"));
+    expect(await runCi()).not.toBe(0);
+    expect(await runCi()).toBe(0);
+    expect(await jobs()).toEqual({ app: "3" });
+  },
+);
 
 test("the files engine's files are compared as text, and a large one by its digest", async () => {
   const { write, cli, ok } = await checkout({
@@ -391,18 +405,23 @@ Tasks:
   });
   await ok("apply fleet");
   expect(await ok("diff fleet")).toBe("1 unchanged.\n");
-  write({ "app.yaml": "node: {{ node.name }}\nlevel: 2\n", "model.bin": Buffer.alloc(6 << 20, "a") });
+  write({
+    "app.yaml": "node: {{ node.name }}\nlevel: 2\n",
+    "model.bin": Buffer.alloc(6 << 20, "a"),
+  });
   const { stdout, stderr } = await cli("diff fleet");
-  expect(stdout).toMatch(/app.yaml\)\n.*\n +node: \{\{ node.name \}\}\n +-level: 1\n +\+level: 2\n/);
+  expect(stdout).toMatch(
+    /app.yaml\)\n.*\n +node: \{\{ node.name \}\}\n +-level: 1\n +\+level: 2\n/,
+  );
   expect(stdout).toMatch(/- .*model.bin\): 5 MiB, sha256:.*\n.*\+ .*model.bin\): 6 MiB, sha256:/);
   expect(stderr).toBe("");
 });
 
 test("a job can't read the results of one that the same apply starts", async () => {
   const reader = script("reader", "a.js").replace(
-      "Name: main,",
-      "Name: main, InputSources: [{ Source: { Type: job, Params: { Job: maker } }, Target: /in }],",
-    );
+    "Name: main,",
+    "Name: main, InputSources: [{ Source: { Type: job, Params: { Job: maker } }, Target: /in }],",
+  );
   const files = { "maker.yaml": script("maker", "a.js"), "a.js": "console.log(1)" };
   const { api, write, cli, ok } = await checkout(files, { pi: {} });
   await ok("apply fleet");
