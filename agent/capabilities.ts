@@ -164,6 +164,7 @@ export async function openCapabilities(
       s3,
       s3PreSigned: preSignedSource(urlDownload),
       ipfs: { ...ipfsSource, isUsable: () => ipfs.isUsable() },
+      oci: onFirstUse(async () => (await import("./sources/oci.ts")).ociSource(fetcher, vetted)),
       job: onFirstUse(async () => {
         // Only the orchestrator signs these URLs, for its own bucket.
         const s3PreSigned = preSignedSource(urlSource(fetcher, own, clock));

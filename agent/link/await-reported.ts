@@ -24,6 +24,8 @@ export function afterReported(blobs: BlobClient, outbox: Outbox): BlobClient {
     endLog: (ref, end, signal) => known(ref, signal).then(() => blobs.endLog(ref, end, signal)),
     upload: (ref, file, signal) => known(ref, signal).then(() => blobs.upload(ref, file, signal)),
     secrets: (ref, signal) => known(ref, signal).then(() => blobs.secrets(ref, signal)),
+    resolveTag: (ref, query, signal) =>
+      known(ref, signal).then(() => blobs.resolveTag(ref, query, signal)),
     abandon: (ref, why, signal) => blobs.abandon(ref, why, signal),
     presign: (ref, request, signal) =>
       known(ref, signal).then(() => blobs.presign(ref, request, signal)),

@@ -17,6 +17,8 @@ import {
   type SegmentPlace,
   type SigningRequest,
   secretsPath,
+  type TagQuery,
+  tagsPath,
   type UploadRef,
   type UploadState,
   uploadPath,
@@ -80,6 +82,12 @@ export interface BlobClient {
   abandon(upload: UploadRef, why: Abandonment, signal: AbortSignal): Promise<void>;
   /** The secrets that the execution's job refers to, by name. */
   secrets(execution: ExecutionRef, signal: AbortSignal): Promise<Record<string, string>>;
+  /** The digest that the job's version runs for a tag. The first that any node proposes applies. */
+  resolveTag(
+    execution: ExecutionRef,
+    query: TagQuery,
+    signal: AbortSignal,
+  ): Promise<string | undefined>;
   /** A URL for one step of an upload to the orchestrator's bucket. */
   presign(upload: UploadRef, request: SigningRequest, signal: AbortSignal): Promise<string>;
 }
@@ -181,6 +189,14 @@ export class HttpsBlobClient implements BlobClient {
 
   secrets(execution: ExecutionRef, signal: AbortSignal): Promise<Record<string, string>> {
     return this.#post(secretsPath(execution), {}, signal);
+  }
+
+  async resolveTag(
+    execution: ExecutionRef,
+    query: TagQuery,
+    signal: AbortSignal,
+  ): Promise<string | undefined> {
+    return (await this.#post<{ digest?: string }>(tagsPath(execution), query, signal)).digest;
   }
 
   async presign(upload: UploadRef, request: SigningRequest, signal: AbortSignal): Promise<string> {

@@ -2,19 +2,20 @@ import { RunError } from "../../core/base/failure.ts";
 import { ENTRY_COST_BYTES } from "../../core/base/units.ts";
 import { selectorFor } from "../../core/model/object-selection.ts";
 import { prefixOf, type S3SourceParams, s3Address } from "../../core/model/task/storage.ts";
-import { sha256OfFile } from "../../core/platform/files.ts";
 import { sha256 } from "../../core/platform/ids.ts";
 import { forEachConcurrently } from "../../core/platform/promises.ts";
 import { TreeWriter } from "../../core/platform/tree-writer.ts";
 import type { S3Bucket, S3Object } from "../../core/remote/s3/bucket.ts";
 import { listAll, relativeKey } from "../../core/remote/s3/listing.ts";
-import type { CachedFile } from "../cache/cached-file.ts";
+import { verifyChecksum } from "./checksum.ts";
 import { cachedBytesOf, requestMissing } from "./conditional-get.ts";
 import type { Fetcher, Wanted } from "./fetcher.ts";
 import { openBucket, type S3Access } from "./s3-access.ts";
 import { type Cost, costOf, type EstimateContext, type Source, unavailableOn } from "./source.ts";
 
 const OBJECTS_AT_ONCE = 4;
+const MISMATCH_HINT =
+  "The object has changed, or ChecksumSHA256 is wrong. To pin one version, give its VersionID.";
 
 type Retrying = <T>(attempt: () => Promise<T>) => Promise<T>;
 
@@ -75,7 +76,7 @@ export function s3Source(fetcher: Fetcher, access: S3Access): Source<S3SourcePar
           charge(Math.max(0, ENTRY_COST_BYTES - object.size));
           await tree.addFile(name, (path) =>
             fetcher.fetch(wanted, { ...context, signal }, async (file) => {
-              await verifyChecksum(file, params);
+              await verifyChecksum(file, params.ChecksumSHA256, s3Address(params), MISMATCH_HINT);
               await file.linkTo(path);
             }),
           );
@@ -105,20 +106,4 @@ async function findObjects(
   const { objects, isEmpty } = await listAll(prefix, readPage, isChosen);
   if (!isEmpty) return objects;
   throw new RunError("NotFound", `No key matches ${s3Address(params)}`, "Check Key.");
-}
-
-async function verifyChecksum(file: CachedFile, params: S3SourceParams): Promise<void> {
-  const { ChecksumSHA256: expected } = params;
-  if (expected === undefined) return;
-  const encoding = expected.endsWith("=") ? "base64" : "hex";
-  file.sha256 ??= await sha256OfFile(file.path);
-  const actual = Buffer.from(file.sha256, "hex");
-  if (actual.equals(Buffer.from(expected, encoding))) return;
-  // The cached copy may be the corrupt one.
-  await file.remove();
-  throw new RunError(
-    "ChecksumMismatch",
-    `${s3Address(params)} has the SHA-256 checksum ${actual.toString(encoding)}, not ${expected}`,
-    "The object has changed, or ChecksumSHA256 is wrong. To pin one version, give its VersionID.",
-  );
 }

@@ -6,12 +6,14 @@ import { TreeWriter } from "../../core/platform/tree-writer.ts";
 import type { Http, Reply, Request } from "../../core/remote/http.ts";
 import { refusalFor } from "../../core/remote/refusals.ts";
 import { follow, publicPartOf } from "../../core/remote/web.ts";
+import { verifyChecksum } from "./checksum.ts";
 import { cachedBytesOf, originOf, requestMissing } from "./conditional-get.ts";
 import type { Fetcher, Wanted } from "./fetcher.ts";
 import { costOf, type Source } from "./source.ts";
 
 const NAMELESS = "download";
 const NAME_BYTES_MAX = 255;
+const MISMATCH_HINT = "The file has changed, or ChecksumSHA256 is wrong.";
 
 /** The query parameters that change each time the same object is signed. */
 const SIGNATURE = /^(x-amz-.*|awsaccesskeyid|signature|expires)$/i;
@@ -66,7 +68,8 @@ export function urlSource(fetcher: Fetcher, http: Http, clock: Clock): Source<Ur
         },
       };
       const hostPath = workspace.newDirectory();
-      await fetcher.fetch(wanted, context, (file) => {
+      await fetcher.fetch(wanted, context, async (file) => {
+        await verifyChecksum(file, params.ChecksumSHA256, publicPartOf(url), MISMATCH_HINT);
         if (!isShared) file.confirmed = { request: asked, atMs: clock.monotonicMs() };
         const name = file.origin?.name ?? NAMELESS;
         return new TreeWriter(hostPath).addFile(name, (path) => file.linkTo(path));

@@ -11,6 +11,7 @@ import {
 } from "../../core/jobfile/quick-job.ts";
 import { ARCHIVE_MEDIA_TYPE } from "../../core/model/task/data-url.ts";
 import { scriptEngineOf } from "../../core/model/task/engines/script.ts";
+import { OCI_PREFIX, parseOciReference } from "../../core/model/task/oci.ts";
 import { READY_MADE_MODULES, READY_MADE_PREFIX } from "../../core/model/uploads.ts";
 import { packArchive } from "../../core/platform/archive.ts";
 import { treeEntries } from "../../core/platform/tree-entries.ts";
@@ -110,12 +111,14 @@ export async function runModule(module: string, args: string[], flags: RunFlags)
   }
 }
 
-/** Adds the program's file to `uploads`, unless it is an image or a ready-made module. */
+/** Adds the program's file to `uploads`, unless it is in a registry or ready-made. */
 async function readProgram(
   module: string,
   uploadName: string,
   uploads: Map<string, Upload>,
 ): Promise<Program> {
+  if (module.startsWith(OCI_PREFIX))
+    return { module, fileName: basename(parseOciReference(module).repository) };
   if (/\.(ya?ml|json)$/i.test(module))
     throw invalid(
       `${module} looks like a job file`,

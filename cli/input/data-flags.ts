@@ -7,7 +7,7 @@ import type { InputSource, Spec } from "../../core/model/task/task.ts";
 
 export function inputFor(flag: string): InputSource {
   const [, address, scheme, Target = "/inputs", mode] =
-    /^((https?|s3|ipfs|job):\/\/.*?)(?::(\/(?!\/)[^:]*))?(?::(r[ow]))?$/.exec(flag) ?? [];
+    /^((https?|s3|ipfs|oci|job):\/\/.*?)(?::(\/(?!\/)[^:]*))?(?::(r[ow]))?$/.exec(flag) ?? [];
   if (address === undefined) return nodeInput(flag);
   if (mode === "rw" || /\/:[^/]*$/.test(address)) {
     throw invalid(
@@ -18,6 +18,7 @@ export function inputFor(flag: string): InputSource {
   if (scheme === "s3") return { Source: { Type: "s3", Params: parseS3Address(address) }, Target };
   if (scheme === "job")
     return { Source: { Type: "job", Params: { Job: address.slice("job://".length) } }, Target };
+  if (scheme === "oci") return { Source: { Type: "oci", Params: { Reference: address } }, Target };
   if (scheme === "ipfs") return { Source: { Type: "ipfs", Params: { CID: address } }, Target };
   return { Source: { Type: "urlDownload", Params: { URL: address } }, Target };
 }
@@ -28,7 +29,7 @@ function nodeInput(flag: string): InputSource {
   if (SourcePath === undefined) {
     throw invalid(
       `--input ${quote(flag)} is not an absolute path on the node`,
-      "Write it like /var/log/app:/in, or give an https://, s3:// or ipfs:// address. To send a file from this machine, use --upload. A module's own flags go after --.",
+      "Write it like /var/log/app:/in, or give an https://, s3://, oci:// or ipfs:// address. To send a file from this machine, use --upload. A module's own flags go after --.",
     );
   }
   return {

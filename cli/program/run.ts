@@ -26,7 +26,7 @@ export function addRun(program: Command): void {
       repeatable(
         new Option(
           "-i, --input <source:target[:rw]>",
-          "mount a path that is on the node, an https://, s3:// or ipfs:// address, or the results of job://NAME",
+          "mount a path that is on the node, an https://, s3://, oci:// or ipfs:// address, or the results of job://NAME",
         ),
       ),
       repeatable(new Option("-r, --result <path>", "keep what the task writes to this directory")),

@@ -2,11 +2,12 @@ import { invalid } from "../base/errors.ts";
 import { parsePairs, parseSelector } from "../model/selectors.ts";
 import { scriptEngineOf } from "../model/task/engines/script.ts";
 import { isJobSource } from "../model/task/job-source.ts";
+import { OCI_PREFIX } from "../model/task/oci.ts";
 import type { InputSource, Spec } from "../model/task/task.ts";
 
 /** One module and a few options, as `dunlin run` and `/api/v1/run` take them. */
 export interface QuickRun {
-  /** The name of an upload, or of a ready-made module. */
+  /** The name of an upload or of a ready-made module, or an `oci://` reference. */
   module: string;
   /** The upload's own name. Its extension tells a script from a Wasm module. */
   fileName?: string;
@@ -165,12 +166,13 @@ function engineOf(run: QuickRun): Spec {
     };
   }
   const Source = { Type: "inline", Params: { File: module } };
-  const Type = scriptEngineOf(fileName);
+  const isArtifact = module.startsWith(OCI_PREFIX);
+  const Type = isArtifact ? undefined : scriptEngineOf(fileName);
   if (Type) return { Type, Params: { File: { Source, Alias: fileName }, Parameters } };
   return {
     Type: "wasm",
     Params: {
-      EntryModule: { Source },
+      EntryModule: isArtifact ? module : { Source },
       Entrypoint: entrypoint,
       ProgramName: run.programName,
       Parameters,

@@ -1,6 +1,7 @@
 import type { JobSpec } from "./job-spec.ts";
 import { descriptorOf, isContainer } from "./task/engines/engines.ts";
-import type { Task } from "./task/task.ts";
+import type { UrlParams } from "./task/storage.ts";
+import { sourcesOf, type Task } from "./task/task.ts";
 import { hasRemoteBroker, isStream } from "./trigger.ts";
 
 /** The agent features that these fields of a job need. An older agent would ignore the fields. */
@@ -14,13 +15,18 @@ export const FIELD_FEATURES = {
   Lifecycle: "task-lifecycle",
   "Trigger.Every": "trigger-every",
   "Trigger.File": "trigger-file",
+  ChecksumSHA256: "url-checksum",
 } as const;
 
 /** The job's fields that only an agent with the matching feature applies. */
 export function newerFieldsOf(
   { GracePeriod, Preemptible, Trigger }: JobSpec,
-  { Engine, Stdin, Lifecycle, Publisher }: Task,
+  task: Task,
 ): (keyof typeof FIELD_FEATURES)[] {
+  const { Engine, Stdin, Lifecycle, Publisher } = task;
+  const checksDownload = sourcesOf(task).some(
+    ({ Type, Params }) => Type === "urlDownload" && (Params as UrlParams).ChecksumSHA256,
+  );
   // Every preemptible job has a GracePeriod, and older agents apply it when they preempt.
   const needsGrace = isContainer(Engine) && GracePeriod !== undefined && !Preemptible;
   return [
@@ -28,6 +34,7 @@ export function newerFieldsOf(
     ...(needsGrace ? (["GracePeriod"] as const) : []),
     ...(Lifecycle ? (["Lifecycle"] as const) : []),
     ...(hasRemoteBroker(Publisher) ? (["Broker"] as const) : []),
+    ...(checksDownload ? (["ChecksumSHA256"] as const) : []),
     ...(Stdin ? (["Stdin"] as const) : []),
     ...(isStream(Trigger) && Trigger.Every ? (["Trigger.Every"] as const) : []),
     ...(isStream(Trigger) && Trigger.File ? (["Trigger.File"] as const) : []),

@@ -95,6 +95,16 @@ export interface InputResultPage {
   next?: string;
 }
 
+/** A node asks for the digest that a job runs for a tag. With `digest`, it also proposes one. */
+export interface TagQuery {
+  reference: string;
+  digest?: string;
+}
+
+export function tagsPath(execution: ExecutionRef): string {
+  return `${executionPath(execution)}/tags`;
+}
+
 export function secretsPath(execution: ExecutionRef): string {
   return `${executionPath(execution)}/secrets`;
 }

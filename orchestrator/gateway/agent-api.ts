@@ -15,6 +15,7 @@ import { specFor } from "../../core/model/gang.ts";
 import type { Job } from "../../core/model/job.ts";
 import type { Node } from "../../core/model/node.ts";
 import { resultBytesMax } from "../../core/model/task/lifecycle.ts";
+import { OCI_DIGEST } from "../../core/model/task/oci.ts";
 import { tunnelPath } from "../../core/model/tunnel.ts";
 import { blobsNamedBy } from "../../core/model/uploads.ts";
 import {
@@ -24,6 +25,7 @@ import {
   CHECK_IN_PATH,
   ENROL_PATH,
   INSTALLER_PATH,
+  type TagQuery,
   type UploadRef,
 } from "../../core/protocol/transfers.ts";
 import {
@@ -49,6 +51,7 @@ import type { Enrolment } from "./enrolment.ts";
 import { blobOf, listInputResults } from "./job-inputs.ts";
 import { LogJoiner } from "./log-uploads.ts";
 import type { Peers } from "./peers.ts";
+import { resolveTag } from "./tags.ts";
 import type { Tunnels } from "./tunnels.ts";
 import type { UploadGate } from "./upload-gate.ts";
 
@@ -69,6 +72,11 @@ const uploadRefSchema = executionRefSchema.extend({
   kind: oneOf(["log", "result"]),
 });
 const segmentPlaceSchema = z.object({ segment: offsetSchema, after: offsetSchema });
+
+const tagQuerySchema: z.ZodType<TagQuery> = z.object({
+  reference: z.string(),
+  digest: z.string().regex(OCI_DIGEST).optional(),
+});
 
 const abandonSchema: z.ZodType<Abandonment> = z.object({
   reason: z.string().max(FAILURE_TEXT_MAX),
@@ -250,6 +258,14 @@ export function createAgentApi(parts: AgentApiParts): Hono<Env> {
         "A bid gets no secrets.",
       );
     return c.json(await secrets.releaseTo(keyId, specFor(job.spec, execution)));
+  });
+
+  app.post(`${EXECUTION}/tags`, async (c) => {
+    const { execution } = await ownExecution(c);
+    const { reference, digest } = await bodyOf(c, tagQuerySchema);
+    // A node that only bids has no say in what the job runs.
+    const query = { reference, digest: isPlaced(execution) ? digest : undefined };
+    return c.json({ digest: await writer.write((each) => resolveTag(each, execution, query)) });
   });
 
   app.patch(UPLOAD, async (c) => {

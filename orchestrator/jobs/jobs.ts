@@ -85,9 +85,11 @@ export class Jobs {
 
   /** Like `rerun`, but replicas that still run that version keep running, and there is no canary. */
   revert(job: Job, by?: string): Promise<Submitted> {
+    const generation = job.generation ?? job.version;
     return this.#resubmit(job, by, ({ version }) => ({
       revert: { from: version, to: job.version, reason: "a user requested it", isRequested: true },
-      generation: job.generation ?? job.version,
+      generation,
+      resolvedTags: job.resolvedTags?.filter((tag) => tag.generation === generation),
     }));
   }
 

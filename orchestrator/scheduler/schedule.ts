@@ -8,6 +8,7 @@ import {
 } from "./events/node-changes.ts";
 import { moveJob } from "./events/queue-moves.ts";
 import { applyReports } from "./events/reports.ts";
+import { recordArtifactTag } from "./events/resolved-tags.ts";
 import { stopJob, submitJob } from "./job/lifecycle.ts";
 import { expireJob, notifyParent } from "./kinds/reconcilers.ts";
 import { decideBids } from "./placement/held-bids.ts";
@@ -69,6 +70,9 @@ function applyCause(draft: Draft, cause: Cause): string[] {
       return [cause.jobId];
     case "job-stopped":
       stopJob(draft, cause);
+      return [];
+    case "tag-resolved":
+      recordArtifactTag(draft, cause.jobId, cause.tag);
       return [];
     case "job-set-stopped":
       for (const jobId of cause.jobIds) stopJob(draft, { jobId, reason: cause.reason });

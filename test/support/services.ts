@@ -26,9 +26,9 @@ export const MINIO_VARIABLES = {
   MINIO_ROOT_PASSWORD: CREDENTIALS.secretAccessKey,
 };
 
-const STARTING = { timeout: 60_000, interval: 50 };
+export const STARTING = { timeout: 60_000, interval: 50 };
 
-function start(command, args, env) {
+export function start(command, args, env) {
   const child = spawn(command, args, { env: { ...quietEnv(), ...env }, stdio: "ignore" });
   const exited = once(child, "exit");
   return () => child.kill("SIGKILL") && exited;

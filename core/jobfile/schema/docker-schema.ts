@@ -2,7 +2,7 @@ import type * as z from "zod";
 import { formatBytes, MiB, parseBytes } from "../../base/units.ts";
 import type { DockerParams, Task } from "../../model/task/task.ts";
 import { addProblem, fields, list, matching, reading, text } from "./fields.ts";
-import { checkReference, secretSchema, valueSchema } from "./reference-schema.ts";
+import { checkReference, registryLoginSchema } from "./reference-schema.ts";
 
 const LABEL = "[A-Za-z0-9](?:[A-Za-z0-9-]*[A-Za-z0-9])?";
 const HOST = String.raw`(?:${LABEL}(?:\.${LABEL})*|\[[0-9A-Fa-f:]+\])(?::\d{1,5})?`;
@@ -39,12 +39,7 @@ export const dockerParams: z.ZodType<DockerParams> = fields({
       )
       .transform(reading((pair) => pair.replace(/(?<==).*/s, checkReference))),
   ).describe("Each is NAME=value, and overrides the task's Env"),
-  Credentials: fields({
-    Username: valueSchema.describe("Text, secret:NAME or env:NAME"),
-    Password: secretSchema.describe("secret:NAME or env:NAME"),
-  })
-    .optional()
-    .describe("For a private registry"),
+  Credentials: registryLoginSchema.optional().describe("For a private registry"),
   WorkingDirectory: matching(/^\//, "an absolute path", "Write it like /app.")
     .optional()
     .describe("An absolute path in the container"),

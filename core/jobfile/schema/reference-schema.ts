@@ -1,7 +1,7 @@
 import type * as z from "zod";
 import { invalid } from "../../base/errors.ts";
 import { referenceIn, SECRET_NAME, SECRET_NAME_HINT } from "../../model/task/secret-references.ts";
-import { reading, text } from "./fields.ts";
+import { fields, reading, text } from "./fields.ts";
 
 export function checkReference(value: string): string {
   const reference = referenceIn(value);
@@ -36,3 +36,8 @@ function checkCertificates(value: string): string {
 export const certificatesSchema: z.ZodType<string | undefined> = valueSchema
   .transform(reading(checkCertificates))
   .optional();
+
+export const registryLoginSchema: z.ZodType<{ Username: string; Password: string }> = fields({
+  Username: valueSchema.describe("Text, secret:NAME or env:NAME"),
+  Password: secretSchema.describe("secret:NAME or env:NAME"),
+});

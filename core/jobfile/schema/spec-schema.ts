@@ -3,6 +3,7 @@ import { invalid } from "../../base/errors.ts";
 import { quote } from "../../base/messages.ts";
 import { checkDataUrl, FILE_MEDIA_TYPE } from "../../model/task/data-url.ts";
 import { ENGINE_TYPES } from "../../model/task/engines/engines.ts";
+import { OCI_PREFIX, parseOciReference } from "../../model/task/oci.ts";
 import type {
   InlineParams,
   InputSource,
@@ -32,6 +33,7 @@ import { valueSchema } from "./reference-schema.ts";
 import {
   ipfsParams,
   jobSourceParams,
+  ociParams,
   s3PreSignedParams,
   s3PublisherParams,
   s3SourceParams,
@@ -163,6 +165,7 @@ const SOURCES = {
   s3: s3SourceParams,
   s3PreSigned: s3PreSignedParams,
   ipfs: ipfsParams,
+  oci: ociParams,
   job: jobSourceParams,
 };
 export const sourceSchema: z.ZodType<Spec> = typedSpec(SOURCES);
@@ -185,7 +188,14 @@ export const moduleSource: z.ZodType<ModuleSource> = fields({
   Target: guestPathSchema.optional().describe("The module's path"),
 });
 
-const modulePath = matching(/\S/, "a path", "Name the module's file.");
+/** An `oci://` reference stands for its source. Other modules import it by its repository's last name. */
+const modulePath = matching(/\S/, "a path", "Name the module's file.").transform(
+  reading((path): ModuleRef => {
+    if (!path.startsWith(OCI_PREFIX)) return path;
+    const Alias = parseOciReference(path).repository.replace(/^.*\//, "");
+    return { Source: { Type: "oci", Params: { Reference: path } }, Alias };
+  }),
+);
 
 export const moduleRefSchema: z.ZodType<ModuleRef> = either(isMap, moduleSource, modulePath);
 

@@ -5,6 +5,7 @@ import { quote } from "../../base/messages.ts";
 import { compileDateFormat, compilePattern } from "../../model/object-selection.ts";
 import type { JobSourceParams } from "../../model/task/job-source.ts";
 import { checkKeyTemplate } from "../../model/task/key-template.ts";
+import { type OciParams, parseOciReference } from "../../model/task/oci.ts";
 import {
   hasDotSegment,
   type IpfsParams,
@@ -20,7 +21,7 @@ import {
 } from "../../model/task/storage.ts";
 import { addProblem, fields, flag, integer, matching, oneOf, reading, text } from "./fields.ts";
 import { batchSchema } from "./forwarding-schema.ts";
-import { secretSchema, valueSchema } from "./reference-schema.ts";
+import { registryLoginSchema, secretSchema, valueSchema } from "./reference-schema.ts";
 
 /** Text that is kept as typed, if `check` does not throw. */
 function passing(check: (typed: string) => unknown, lengthMax = 1024): z.ZodType<string> {
@@ -36,8 +37,23 @@ export const webUrl: z.ZodType<string> = text(8192).transform(
   reading((typed) => parseWebUrl(typed.trim()).href),
 );
 
+const checksum = matching(
+  /^([0-9a-fA-F]{64}|[A-Za-z0-9+/]{43}=)$/,
+  "a SHA-256 digest",
+  "Give the digest of the whole object, in hexadecimal or base64.",
+);
+
+export const ociParams: z.ZodType<OciParams> = fields({
+  Reference: passing(parseOciReference).describe(
+    "oci://registry/name:tag, or oci://registry/name@sha256:…",
+  ),
+  PlainHTTP: flag.optional().describe("The registry has no TLS. By default true only on loopback"),
+  Credentials: registryLoginSchema.optional().describe("For a private registry"),
+});
+
 export const urlParams: z.ZodType<UrlParams> = fields({
   URL: webUrl.describe("An http:// or https:// address"),
+  ChecksumSHA256: checksum.optional().describe("The file's digest, in hexadecimal or base64"),
   Credentials: fields({
     Authorization: secretSchema.describe("The header's value, as secret:NAME or env:NAME"),
   })
@@ -117,13 +133,7 @@ export const s3SourceParams: z.ZodType<S3SourceParams> = fields({
     .optional()
     .describe("For a prefix: an RE2 expression that the rest of the key must match"),
   VersionID: text(1024).optional().describe("For one object"),
-  ChecksumSHA256: matching(
-    /^([0-9a-fA-F]{64}|[A-Za-z0-9+/]{43}=)$/,
-    "a SHA-256 digest",
-    "Give the digest of the whole object, in hexadecimal or base64.",
-  )
-    .optional()
-    .describe("For one object, in hexadecimal or base64"),
+  ChecksumSHA256: checksum.optional().describe("For one object, in hexadecimal or base64"),
   Partition: partition.optional().describe("Splits the objects between the job's partitions"),
 }).transform((params, context) => {
   const isPrefix = prefixOf(params.Key) !== undefined;

@@ -9,7 +9,7 @@ const WASM_MEMORY_BYTES = { min: 64 * KiB, max: 4 * GiB };
 
 export const wasmParams: z.ZodType<WasmParams> = fields({
   EntryModule: moduleRefSchema.describe(
-    "An uploaded file, builtin:NAME, a path among the inputs, or a source",
+    "An uploaded file, builtin:NAME, an oci:// reference, a path among the inputs, or a source",
   ),
   Entrypoint: text(256).default("_start").describe("The export to call; _start by default"),
   ProgramName: text(256).optional().describe("The module's argv[0]; empty by default"),

@@ -5,6 +5,8 @@ import { quote } from "../../base/messages.ts";
 
 export interface UrlParams {
   URL: string;
+  /** In base64 or hexadecimal. */
+  ChecksumSHA256?: string;
   /** The value of the header. */
   Credentials?: { Authorization: string };
 }

@@ -4,6 +4,7 @@ import { quote, suggest } from "../../../core/base/messages.ts";
 import type { QuickRun } from "../../../core/jobfile/quick-job.ts";
 import { flag, validate } from "../../../core/jobfile/schema/fields.ts";
 import { outlined } from "../../../core/jobfile/schema/json-schema.ts";
+import { OCI_PREFIX } from "../../../core/model/task/oci.ts";
 import { READY_MADE_PREFIX } from "../../../core/model/uploads.ts";
 import type { Part } from "../framework/form.ts";
 import type { Uploads } from "./inline-content.ts";
@@ -16,7 +17,7 @@ const file = outlined(z.unknown().nonoptional(), () => ({
 
 /** The form's fields. Their values are validated later, as fields of the resulting job. */
 export const runFormSchema = z.object({
-  module: file.describe("A script, a Wasm module, or a name such as builtin:grep"),
+  module: file.describe("A script, a Wasm module, or a name such as builtin:grep or oci://…"),
   input: z.array(file).optional().describe("Each is mounted at /inputs/<its name>"),
   stdin: file.optional().describe("The task's standard input, as a file or as text"),
   node: words.describe("It runs on each of these nodes"),
@@ -49,8 +50,8 @@ export function readRunForm(parts: Part[]): { run: QuickRun; uploads: Uploads } 
   if (!module || more.length > 0) throw invalid("The form needs exactly one module", USAGE);
   const files = [module, ...named("input")];
   const typed = module.fileName === undefined ? Buffer.from(module.bytes).toString() : "";
-  const builtin = typed.startsWith(READY_MADE_PREFIX) ? typed : undefined;
-  const notFile = files.slice(builtin ? 1 : 0).find(({ fileName }) => fileName === undefined);
+  const isName = [READY_MADE_PREFIX, OCI_PREFIX].some((prefix) => typed.startsWith(prefix));
+  const notFile = files.slice(isName ? 1 : 0).find(({ fileName }) => fileName === undefined);
   if (notFile)
     throw invalid(
       `${notFile.field}: is text, not a file`,
@@ -72,7 +73,7 @@ export function readRunForm(parts: Part[]): { run: QuickRun; uploads: Uploads } 
   return {
     uploads,
     run: {
-      module: builtin ?? "0",
+      module: isName ? typed : "0",
       fileName: module.fileName?.replace(/^.*[\\/]/, ""),
       inputs: files.slice(1).map(({ fileName }, index) => ({
         Source: { Type: "inline", Params: { File: String(index + 1) } },

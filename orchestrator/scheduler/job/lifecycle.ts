@@ -6,8 +6,9 @@ import { traitsOf } from "../../../core/model/job-kinds.ts";
 import { allTasksOf, isLongRunning, isPinned, type JobSpec } from "../../../core/model/job-spec.ts";
 import { definitionOf, releaseOf, updatePolicyOf } from "../../../core/model/rollout.ts";
 import { replacedBy } from "../../../core/model/status-messages.ts";
-import { taggedImageOf } from "../../../core/model/task/image.ts";
+import { type ResolvedTag, taggedImageOf } from "../../../core/model/task/image.ts";
 import { inputKeyOf, jobSourcesOf } from "../../../core/model/task/job-source.ts";
+import { taggedArtifactsOf } from "../../../core/model/task/oci.ts";
 import { plannedRuns } from "../../../core/model/workflow.ts";
 import type { Draft } from "../plan/draft.ts";
 import type { CauseOf } from "../plan/evaluation.ts";
@@ -48,7 +49,7 @@ export function submitJob(draft: Draft, submitted: Submitted): Job {
     continues: submitted.continues,
     inputs: inputsInUse({ ...running?.inputs, ...submitted.inputs }, spec, inherited?.carried),
     generation: restoredGenerationOf(submitted),
-    resolvedTags: (running ?? previous)?.resolvedTags,
+    resolvedTags: withRestored((running ?? previous)?.resolvedTags, submitted.resolvedTags),
     ...inherited,
     firedBy: previous?.firedBy,
     homes: inherited && isPinned(spec) ? running?.homes : undefined,
@@ -81,9 +82,23 @@ function inputsInUse(
   return Object.fromEntries(Object.entries(known).filter(([key]) => keys.has(key)));
 }
 
-/** A revert must run the image that the old version ran, although the same tag may name both. */
+/** Adds the tags of a restored version that the job has since dropped. */
+function withRestored(
+  tags: Job["resolvedTags"],
+  restored: ResolvedTag[] = [],
+): Job["resolvedTags"] {
+  const dropped = restored.filter(
+    ({ generation, name }) =>
+      !tags?.some((tag) => tag.generation === generation && tag.name === name),
+  );
+  return dropped.length > 0 ? [...(tags ?? []), ...dropped] : tags;
+}
+
+/** A revert must run the image or artifact that the old version ran, although the same tag may name both. */
 function restoredGenerationOf({ spec, generation }: Submitted): number | undefined {
-  return spec.Tasks.some(taggedImageOf) ? generation : undefined;
+  if (generation === undefined) return undefined;
+  const hasArtifactTags = allTasksOf(spec).flatMap(taggedArtifactsOf).length > 0;
+  return hasArtifactTags || spec.Tasks.some(taggedImageOf) ? generation : undefined;
 }
 
 /** The fields that a new version of a service or a daemon inherits from the running version. */

@@ -5,6 +5,7 @@ import type { Node, NodeInfo, NodeOverrides } from "../../../core/model/node.ts"
 import type { Queue } from "../../../core/model/queue.ts";
 import type { Report } from "../../../core/model/report.ts";
 import type { RolloutAction } from "../../../core/model/rollout.ts";
+import type { ResolvedTag } from "../../../core/model/task/image.ts";
 import type { HistoryEvent } from "./history.ts";
 
 /** Wall time is for people to read. Steady time never jumps, and decides every deadline. */
@@ -26,6 +27,8 @@ export type Cause =
       revert?: Job["revert"];
       /** For a requested revert, the generation of the version that it restores. */
       generation?: number;
+      /** The digests that the restored version ran. */
+      resolvedTags?: ResolvedTag[];
       inputs?: Job["inputs"];
       /** For a rerun that goes on from a failure, what it keeps of the version that failed. */
       continues?: Job["continues"];
@@ -41,6 +44,7 @@ export type Cause =
   | { type: "queues-changed" }
   /** Other programs on the device now use less memory. */
   | { type: "node-memory-freed"; nodeId: string }
+  | { type: "tag-resolved"; jobId: string; tag: ResolvedTag }
   | { type: "job-due"; jobId: string }
   | { type: "bids-decided"; jobId: string; executionIds: string[]; decision: Decision }
   | { type: "node-enrolled"; node: Node }
