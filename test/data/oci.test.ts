@@ -182,7 +182,7 @@ describe.runIf(hasRegistry())("with a registry", () => {
     await fleet.restart(fleet.nodes.a, { name: "a", ...LOOPBACK });
     await fleet.addAgent({ name: "c", ...LOOPBACK });
     await expect
-      .poll(async () => (await outputs()).map((text) => text.replace(/(old)+/, "old")))
+      .poll(async () => (await outputs()).map((text) => text.split("\n").at(-1)))
       .toEqual(["old", "old", "old"]);
   });
 
@@ -309,7 +309,7 @@ test("an older agent gets neither an artifact nor a download with a checksum", a
   const { url: URL } = await webServer((_, response) => response.end("right"));
   withOlderAgents({ features: [], sources: ["inline", "urlDownload"] });
   const reasonFor = async (job) => (await cluster.api.ok("POST", "jobs/plan", job)).Items[0].Reason;
-  expect(await reasonFor(running(`${URL.replace("http", "oci")}/a`))).toMatch(/source oci/);
+  expect(await reasonFor(running(`${URL.replace("http", "oci")}/a`))).toMatch(/no source "oci"/);
   const checked = readingJob("urlDownload", { URL, ChecksumSHA256: sha256("right") }, []);
   expect(await reasonFor(checked)).toMatch(/would ignore ChecksumSHA256/);
 });
