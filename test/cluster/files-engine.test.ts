@@ -13,6 +13,7 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { DunlinClient } from "../../cli/client/client.ts";
 import { systemClock } from "../../core/platform/clock.ts";
 import { failureOf, form } from "../support/api.ts";
 import { clusterOf } from "../support/cluster.ts";
@@ -187,8 +188,40 @@ test.for([
   [{ Content: "a", To: "/a", Mode: "4755" }, "is not a mode"],
   [{ To: "/a" }, "exactly one of"],
   [{ File: "missing.conf", To: "/a" }, "missing.conf"],
+  [{ Content: "{{ node.name", To: "/a", Template: true }, "Unclosed tag on line 1"],
+  [{ Content: "{{ env.KEY }}", To: "/a", Template: true }, "which has no value"],
+  [
+    { File: { Source: { Type: "inline", Params: { URL: "data:application/gzip," } } }, To: "/a" },
+    "is a directory",
+  ],
 ])("%j is refused at submission", async ([file, message]) => {
   const { api } = await clusterOf({});
   const { status, body } = await api.call("POST", "jobs", jobOf([file]));
   expect([status, JSON.stringify(body)]).toEqual([400, expect.stringContaining(message)]);
+});
+
+test("a template is checked however it is uploaded, and in a dry run of apply", async () => {
+  const { api } = await clusterOf({});
+  const job = jobOf([
+    { File: "a.conf", To: "/a", Template: true },
+    { File: "model", To: "/model" },
+  ]);
+  for (const [lines, modelBytes, message] of [
+    [10_000, 1, '"node.nmae" on line 10001'],
+    [100_000, 2_000_000, '"node.nmae" on line 100001'],
+    [300_000, 1, "larger than 256"],
+  ]) {
+    const [template, model] = [`${"\n".repeat(lines)}{{ node.nmae }}`, Buffer.alloc(modelBytes)];
+    const body = form([["job", JSON.stringify(job)]]);
+    body.append("file", new File([template], "a.conf"));
+    body.append("file", new File([model], "model"));
+    expect((await api.call("POST", "jobs/apply?dry_run=true", body)).body.Message).toContain(
+      message,
+    );
+    const uploads = new Map([
+      ["a.conf", Buffer.from(template)],
+      ["model", model],
+    ]);
+    await expect(new DunlinClient(api.url).submit(job, uploads)).rejects.toThrow(message);
+  }
 });

@@ -11,7 +11,6 @@ import { lookUp } from "../../../core/platform/host-files.ts";
 import { FileReplacement, removeFile } from "../../disk/file-replacement.ts";
 import type { PathPolicy } from "../../sources/path-policy.ts";
 import type { EngineRun, Exit } from "../engine.ts";
-import type { Values } from "./template.ts";
 import { type WantedFile, wantedFileOf } from "./wanted-file.ts";
 
 const CHECK_INTERVAL_MS = 10_000;
@@ -48,7 +47,7 @@ export async function keepFiles(run: EngineRun, options: KeeperOptions): Promise
     for (let labels: Record<string, string> | undefined; ; ) {
       const isNew = !isDeepStrictEqual(labels, nodeLabels());
       labels = { ...nodeLabels() };
-      if (isNew) await keeper.load(valuesOf(run, labels));
+      if (isNew) await keeper.load(labels);
       await keeper.check({ isRepair: !isNew });
       if (!run.staysUp) return { code: 0 };
       await sleep(clock, CHECK_INTERVAL_MS, run.signal);
@@ -56,13 +55,6 @@ export async function keepFiles(run: EngineRun, options: KeeperOptions): Promise
   } finally {
     for (const path of keeper.owned) owners.delete(path);
   }
-}
-
-function valuesOf({ task, env }: EngineRun, labels: Record<string, string>): Values {
-  const under = (prefix: string, values: Record<string, string>): [string, string][] =>
-    Object.entries(values).map(([key, value]) => [`${prefix}.${key}`, value]);
-  const node = { name: env.DUNLIN_NODE_ID ?? "" };
-  return new Map([...under("node", node), ...under("labels", labels), ...under("env", task.Env)]);
 }
 
 class Keeper {
@@ -76,11 +68,11 @@ class Keeper {
     this.#options = options;
   }
 
-  async load(values: Values): Promise<void> {
+  async load(labels: Record<string, string>): Promise<void> {
     const run = this.#run;
     this.#files = [];
     for (const file of (run.task.Engine.Params as FilesParams).Files)
-      this.#files.push({ to: file.To, wanted: await wantedFileOf(file, values, run), repairs: 0 });
+      this.#files.push({ to: file.To, wanted: await wantedFileOf(file, labels, run), repairs: 0 });
   }
 
   /** No file changes until all are written and synced, so a full disk leaves the old set whole. */

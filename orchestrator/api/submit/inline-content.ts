@@ -1,5 +1,6 @@
 import { readFile } from "node:fs/promises";
 import { join, win32 } from "node:path";
+import { buffer } from "node:stream/consumers";
 import { DunlinError, invalid } from "../../../core/base/errors.ts";
 import { quote, suggest } from "../../../core/base/messages.ts";
 import { formatBytes, KiB } from "../../../core/base/units.ts";
@@ -34,6 +35,7 @@ import { jobsOf } from "../../../core/model/workflow.ts";
 import { sha256 } from "../../../core/platform/ids.ts";
 import { PACKAGE_ROOT } from "../../../core/platform/package.ts";
 import type { BlobStore } from "../../blobs/blob-store.ts";
+import { checkManagedFiles } from "./managed-files.ts";
 import { rareFeaturesOf } from "./module-features.ts";
 import { scriptOf } from "./scripts.ts";
 import { paramsOfUploaded, readUploaded, type Uploaded } from "./uploaded-files.ts";
@@ -60,7 +62,7 @@ export async function storeInlineContent(
   blobs: JobBlobs,
 ): Promise<JobSpec> {
   const spec = withUploadedModules(given);
-  const large: Uint8Array[] = [];
+  const large = new Map<string, Uint8Array>();
   const scripts = allTasksOf(spec).flatMap((task) => scriptOf(task) ?? []);
   const modules = allTasksOf(spec).flatMap(moduleSourcesOf);
   const named = uploadsNamedBy(spec);
@@ -87,7 +89,7 @@ export async function storeInlineContent(
         "URL" in source.Params && !script ? source.Params.URL : formatDataUrl({ bytes, mediaType });
       source.Params = { URL, ...needs };
     } else {
-      large.push(bytes);
+      large.set(digest, bytes);
       const MediaType = isComponent(bytes) ? COMPONENT_MEDIA_TYPE : mediaType;
       source.Params = { Blob: digest, Size: bytes.length, MediaType, ...needs };
     }
@@ -95,7 +97,11 @@ export async function storeInlineContent(
   if (spec.Steps) checkSize(spec, "the workflow", WORKFLOW_BYTES_MAX);
   for (const job of jobsOf(spec))
     checkSize(job, spec.Steps ? `the step ${job.Name}` : "the job", SPEC_BYTES_MAX);
-  for (const bytes of large) await blobs.put(bytes);
+  await checkManagedFiles(spec, async (digest) => {
+    if (large.has(digest)) return large.get(digest);
+    return (await blobs.size(digest)) === undefined ? undefined : buffer(blobs.read(digest));
+  });
+  for (const bytes of large.values()) await blobs.put(bytes);
   return spec;
 }
 
