@@ -30,7 +30,7 @@ export const BEING_WRITTEN: Reason = { text: "a program is still writing", isRou
 const REASON_BY_ERRNO: Record<number, Reason> = {
   [constants.errno.EAGAIN]: BEING_WRITTEN,
   [constants.errno.EACCES]: {
-    text: "the agent needs CAP_LEASE to tell whether another user is still writing (run `dunlin agent install` again)",
+    text: "the agent needs CAP_LEASE to tell whether another user is still writing (`dunlin agent install` grants it if an --allow-path has :rw)",
   },
 };
 const NO_LEASES: Reason = {

@@ -16,6 +16,7 @@ import { listAllowed, listPath } from "./file-listing.ts";
 
 /** A file in /proc or /sys claims a size of at most this, whatever it holds. */
 const UNTRUSTED_SIZE_MAX = 4 * KiB;
+const READ_BYTES = 256 * KiB;
 
 export interface DeviceFilesOptions {
   nodeName: string;
@@ -89,7 +90,7 @@ export class DeviceFiles {
       const offset = !whole && resume?.tag === tag && resume.offset < bytes ? resume.offset : 0;
       tunnel.accept({ bytes, offset, tag, mode: Number(found.mode) & 0o777 });
       // A log that grows meanwhile is sent as it was when it was opened.
-      const range = { start: offset, end: bytes - 1, autoClose: false };
+      const range = { start: offset, end: bytes - 1, autoClose: false, highWaterMark: READ_BYTES };
       await pipeline(whole ? [whole] : file.createReadStream(range), tunnel.resume());
     } finally {
       await file.close();

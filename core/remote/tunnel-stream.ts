@@ -161,7 +161,9 @@ export async function dialTunnel(
   { options, clock, refusalOf }: DialOptions,
 ): Promise<TunnelStream> {
   const { WebSocket } = await import("ws");
-  const socket = new WebSocket(url, { ...options, ...TUNNEL_OPTIONS });
+  // Masks keep proxies from reading the bytes as HTTP, which TLS does too. A mask of zeros costs nothing.
+  const generateMask = url.protocol === "https:" ? (mask: Buffer) => void mask.fill(0) : undefined;
+  const socket = new WebSocket(url, { ...options, ...TUNNEL_OPTIONS, generateMask });
   return new Promise((resolve, reject) => {
     socket.on("error", reject).once("open", () => resolve(new TunnelStream(socket, clock)));
     socket.once("unexpected-response", (request: ClientRequest, response: IncomingMessage) => {

@@ -40,10 +40,12 @@ const megabytes = (count) => Array(count).fill(MEGABYTE);
 async function startServer() {
   const server = createServer({ allowHalfOpen: true }, (socket) => {
     socket.on("error", () => {}).write("hello");
+    let isSending = false;
     socket.once("data", ([first]) => {
-      if (first === "d".charCodeAt(0)) pipeline(megabytes(MEGABYTES), socket).catch(() => {});
-      else socket.on("end", () => socket.end()).resume();
+      isSending = first === "d".charCodeAt(0);
+      if (isSending) pipeline(megabytes(MEGABYTES), socket).catch(() => {});
     });
+    socket.on("end", () => isSending || socket.end()).resume();
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   return `127.0.0.1:${server.address().port}`;

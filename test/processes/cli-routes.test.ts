@@ -131,6 +131,8 @@ test("every route is reached by a command, and each command answers in JSON", {
   expect(await json(`node ls pi ${spool}`)).toMatchObject([{ Name: "job.json" }]);
   expect(await json(`node cp pi:${spool}/job.json copy.json`)).toMatchObject({ Files: 1 });
   await api.submit(namingService());
+  await expect.poll(async () => (await api.get("bids")).Items).toHaveLength(1);
+  await json("job approve web");
   await expect.poll(async () => (await api.call("GET", "jobs/web/forward")).status).toBe(200);
   for (const target of ["pi 80", "--job web"])
     await start(`forward ${target}`).prints(/Forwarding/);
@@ -140,7 +142,7 @@ test("every route is reached by a command, and each command answers in JSON", {
   expect(await json("node list")).toMatchObject([{ Info: { NodeID: "pi" } }]);
   expect(await json("node describe p")).toMatchObject({ Info: { NodeID: "pi" } });
   expect(await json("node vitals p")).toBeInstanceOf(Array);
-  expect((await json("node executions p")).map(({ JobName }) => JobName)).toContain("once");
+  expect((await json("node executions p")).map(({ JobName }) => JobName)).toContain("web");
   expect(await json("node approve pi")).toMatchObject([{ NodeID: "pi" }]);
   expect(await json("node label pi site=oslo")).toMatchObject({ site: "oslo" });
   expect(await json("node taint pi a=b")).toEqual({ a: "b" });
