@@ -39,5 +39,9 @@ test("each command that calls the API takes --output, unless its output has a fo
   const without = commandsBelow(createProgram()).filter(
     ([, command]) => has(command, "--context") && !has(command, "--output"),
   );
-  expect(without.map(([path]) => path)).toEqual(["dunlin job logs", "dunlin metrics"]);
+  expect(without.map(([path]) => path)).toEqual([
+    "dunlin job logs",
+    "dunlin forward",
+    "dunlin metrics",
+  ]);
 });

@@ -158,14 +158,13 @@ test("every operation answers as the document says", async () => {
     await api.get(path);
   for (const path of ["secrets/key", `tokens/${token.ID}`, `join-tokens/${joining.ID}`])
     await api.ok("DELETE", path);
+  await api.ok("POST", "jobs/uploads", wasmJob(HELLO));
+  await api.ok("PATCH", `uploads/${"0".repeat(64)}?size=2`, "a");
   await api.ok(
     "POST",
     "restore",
     new Uint8Array(await (await api.fetch("backup", { method: "POST" })).arrayBuffer()),
   );
-
-  await api.ok("POST", "jobs/uploads", wasmJob(HELLO));
-  await api.ok("PATCH", `uploads/${"0".repeat(64)}?size=2`, "a");
 
   const { operations, proven } = await contractAt(api.url);
   expect(operations.map(({ operationId }) => operationId).filter((id) => !proven.has(id))).toEqual(
