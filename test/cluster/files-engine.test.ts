@@ -180,6 +180,41 @@ test("a second job can't keep the same file", async () => {
   ]);
 });
 
+test("the copies of one job on a node share its files", async () => {
+  const { api, at } = await device();
+  const Files = [{ Content: "shared", To: at("a") }];
+  const files = {
+    Name: "files",
+    Lifecycle: "sidecar",
+    Engine: { Type: "files", Params: { Files } },
+  };
+  const Code = "await new Promise((resolve) => setTimeout(resolve, 1000))";
+  const main = { Name: "main", Engine: { Type: "javascript", Params: { Code } } };
+  const id = await api.submit({ Type: "batch", Count: 2, Tasks: [main, files] });
+  await expect
+    .poll(async () => (await api.get(`jobs/${id}`)).Job.State.StateType)
+    .toBe("Completed");
+  expect(JSON.stringify(await api.get(`jobs/${id}/history`))).not.toContain("kept in place");
+  expect(textOf(at("a"))).toBe("shared");
+});
+
+test("nothing changes if two paths lead to one file, or if an absent file is a directory", async () => {
+  const { api, at } = await device();
+  writeFileSync(at("a"), "old");
+  symlinkSync(at("a"), at("link"));
+  mkdirSync(at("directory"));
+  for (const [second, message] of [
+    [{ Content: "other", To: at("link") }, "are the same file"],
+    [{ Absent: true, To: at("directory") }, "it is a directory"],
+  ]) {
+    const job = await api.run(once([{ Content: "new", To: at("a") }, second]));
+    expect([failureOf(job).Message, textOf(at("a"))]).toEqual([
+      expect.stringContaining(message),
+      "old",
+    ]);
+  }
+});
+
 test.for([
   [{ Content: "a", To: "a.conf" }, "not the full path"],
   [{ Content: "a", To: "/etc/app/" }, "not the full path"],

@@ -1,4 +1,5 @@
 import type { BigIntStats } from "node:fs";
+import { lstat } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { causeOf } from "../../../core/base/errors.ts";
@@ -8,6 +9,7 @@ import type { FilesParams } from "../../../core/model/task/engines/files.ts";
 import { type Clock, sleep } from "../../../core/platform/clock.ts";
 import { sha256OfFile } from "../../../core/platform/files.ts";
 import { lookUp } from "../../../core/platform/host-files.ts";
+import type { KeyedMutex } from "../../../core/platform/turns.ts";
 import { FileReplacement, removeFile } from "../../disk/file-replacement.ts";
 import type { PathPolicy } from "../../sources/path-policy.ts";
 import type { EngineRun, Exit } from "../engine.ts";
@@ -19,8 +21,10 @@ export interface KeeperOptions {
   clock: Clock;
   policy: PathPolicy;
   nodeLabels(): Record<string, string>;
-  /** The job that keeps each real path. Two jobs would undo each other's work for ever. */
-  owners: Map<string, string>;
+  /** Those of every running task. Two that want different things would undo each other's work for ever. */
+  keepers: Set<Keeper>;
+  /** The copies of one job share their paths, so they check them one at a time. */
+  turns: KeyedMutex;
 }
 
 interface KeptFile {
@@ -41,29 +45,33 @@ interface Change {
 
 /** Puts the task's files in place. A task that stays up then repairs them whenever they change. */
 export async function keepFiles(run: EngineRun, options: KeeperOptions): Promise<Exit> {
-  const { clock, nodeLabels, owners } = options;
+  const { clock, nodeLabels, keepers, turns } = options;
   const keeper = new Keeper(run, options);
+  keepers.add(keeper);
   try {
     for (let labels: Record<string, string> | undefined; ; ) {
       const isNew = !isDeepStrictEqual(labels, nodeLabels());
       labels = { ...nodeLabels() };
       if (isNew) await keeper.load(labels);
-      await keeper.check({ isRepair: !isNew });
+      await turns.take(keeper.jobId, () => keeper.check({ isRepair: !isNew }));
       if (!run.staysUp) return { code: 0 };
       await sleep(clock, CHECK_INTERVAL_MS, run.signal);
     }
   } finally {
-    for (const path of keeper.owned) owners.delete(path);
+    keepers.delete(keeper);
   }
 }
 
-class Keeper {
-  readonly owned = new Set<string>();
+export class Keeper {
+  readonly jobId: string;
   readonly #run: EngineRun;
   readonly #options: KeeperOptions;
   #files: KeptFile[] = [];
+  /** The files by their real paths, as of the last check. */
+  #claimed = new Map<string, KeptFile>();
 
   constructor(run: EngineRun, options: KeeperOptions) {
+    this.jobId = run.job?.id ?? "";
     this.#run = run;
     this.#options = options;
   }
@@ -78,8 +86,7 @@ class Keeper {
   /** No file changes until all are written and synced, so a full disk leaves the old set whole. */
   async check({ isRepair }: { isRepair: boolean }): Promise<void> {
     const changes: Change[] = [];
-    for (const file of this.#files) {
-      const realPath = await this.#claim(file);
+    for (const [realPath, file] of await this.#claim()) {
       const drift = await blaming(file, () => driftOf(file, realPath));
       if (drift) changes.push({ file, realPath, drift });
     }
@@ -103,29 +110,49 @@ class Keeper {
     }
   }
 
-  /** Returns the real path, which is checked each time because a link in it may have changed. */
-  async #claim({ to, wanted }: KeptFile): Promise<string> {
-    const { policy, owners } = this.#options;
+  /** Finds the real paths each time, because a link in one may have changed. */
+  async #claim(): Promise<Map<string, KeptFile>> {
+    const claimed = new Map<string, KeptFile>();
+    for (const file of this.#files) {
+      const realPath = await this.#realPathOf(file);
+      const twin = claimed.get(realPath);
+      if (twin)
+        throw new RunError(
+          "InputMissing",
+          `${twin.to} and ${file.to} are the same file on this node`,
+          "A link leads from one to the other. List only one of them.",
+        );
+      claimed.set(realPath, file);
+    }
+    for (const other of this.#options.keepers)
+      if (other !== this) this.#requireAgreement(other, claimed);
+    this.#claimed = claimed;
+    return claimed;
+  }
+
+  #requireAgreement(other: Keeper, claimed: Map<string, KeptFile>): void {
+    for (const [realPath, { to, wanted }] of claimed) {
+      const theirs = other.#claimed.get(realPath);
+      if (theirs && (other.jobId !== this.jobId || theirs.wanted?.sha256 !== wanted?.sha256))
+        throw new RunError(
+          "InputMissing",
+          `${to} is kept in place by the job ${other.jobId} already`,
+          "Change that job, or stop it.",
+        );
+    }
+  }
+
+  async #realPathOf({ to, wanted }: KeptFile): Promise<string> {
     // A link that must be absent is deleted itself, and its target stays.
-    const isLink = !wanted && lookUp(to)?.isSymbolicLink();
-    const checked = await policy.check(isLink ? dirname(to) : to, true);
+    const isLink = !wanted && (await lstat(to).catch(() => undefined))?.isSymbolicLink();
+    const checked = await this.#options.policy.check(isLink ? dirname(to) : to, true);
     if ("refusal" in checked)
       throw new RunError(
         "InputMissing",
         `The node ${checked.refusal}`,
         "A link in it has changed.",
       );
-    const path = isLink ? join(checked.path, basename(to)) : checked.path;
-    const owner = owners.get(path);
-    if (owner !== undefined && !this.owned.has(path))
-      throw new RunError(
-        "InputMissing",
-        `${to} is kept in place by the job ${owner} already`,
-        "Change that job, or stop it.",
-      );
-    owners.set(path, this.#run.job?.id ?? "");
-    this.owned.add(path);
-    return path;
+    return isLink ? join(checked.path, basename(to)) : checked.path;
   }
 
   #report({ file, drift }: Change, isRepair: boolean): void {
@@ -141,6 +168,7 @@ class Keeper {
 async function driftOf(file: KeptFile, realPath: string): Promise<string | undefined> {
   const { wanted } = file;
   const found = lookUp(realPath);
+  if (found?.isDirectory()) throw new Error("it is a directory");
   if (!wanted) return found && "had appeared";
   if (!found) return "had been deleted";
   if (metadataOf(found) === file.checked) return undefined;
