@@ -9,8 +9,15 @@ import { type Cancel, type Clock, systemClock } from "../platform/clock.ts";
 import { deferred } from "../platform/promises.ts";
 
 const MESSAGE_BYTES = 256 * KiB;
-/** Other clients may send larger messages than Dunlin does. */
-export const TUNNEL_OPTIONS = { maxPayload: 4 * MESSAGE_BYTES, perMessageDeflate: false };
+export const TUNNEL_OPTIONS = {
+  /** Other clients may send larger messages than Dunlin does. */
+  maxPayload: 4 * MESSAGE_BYTES,
+  perMessageDeflate: false,
+  /** A slow reader sees the close only after the last bytes, which a reset connection would lose. */
+  closeTimeout: TUNNEL_IDLE_MS_MAX,
+};
+/** A tunnel that has failed waits this long for the other end to read the reason. */
+const FAILED_CLOSE_MS_MAX = 30_000;
 /** Routers and proxies forget a connection that is silent for a minute. */
 const KEEP_ALIVE_MS = 25_000;
 const CLEAN_CLOSE = { normal: 1000, noStatus: 1005 };
@@ -89,6 +96,10 @@ export class TunnelStream extends Duplex {
       this.#send({ Error: { Code: reason.code, Message: reason.message, Hint: reason.hint } });
     this.#socket.resume();
     this.#socket.close(isComplete ? CLEAN_CLOSE.normal : FAILED_CLOSE);
+    if (!isComplete && this.#socket.readyState !== this.#socket.CLOSED) {
+      const cancel = this.#clock.after(FAILED_CLOSE_MS_MAX, () => this.#socket.terminate());
+      this.#socket.once("close", cancel);
+    }
     done(error);
   }
 
@@ -118,7 +129,8 @@ export class TunnelStream extends Duplex {
   }
 
   #onClose(code: number): void {
-    if (!Object.values(CLEAN_CLOSE).includes(code)) return void this.destroy(cut());
+    const hasFinished = this.#hasEnded && this.writableFinished;
+    if (!hasFinished && !Object.values(CLEAN_CLOSE).includes(code)) return void this.destroy(cut());
     this.#opening.reject(cut());
     this.#endReading();
     if (this.readableEnded) this.destroy();
