@@ -12,7 +12,8 @@ export type OpenPort = Port & { Static: number };
 
 /** The ports that are reserved for tasks, including those that a task is not yet listening on. */
 export class PortPool {
-  readonly #held = new Set<number>();
+  /** The address that each port is for. */
+  readonly #held = new Map<number, Port["HostNetwork"]>();
 
   async whyNot(ports: readonly Port[] = []): Promise<Refusal | undefined> {
     for (const { Static, HostNetwork } of ports) {
@@ -36,12 +37,13 @@ export class PortPool {
     }
   }
 
-  isHeld(port: number): boolean {
-    return this.#held.has(port);
+  /** Where the device itself reaches the task that has this port, if one has. */
+  hostOf(port: number): string | undefined {
+    return this.#held.has(port) ? (this.#held.get(port) ?? "127.0.0.1") : undefined;
   }
 
   hold(ports: readonly OpenPort[]): void {
-    for (const { Static } of ports) this.#held.add(Static);
+    for (const { Static, HostNetwork } of ports) this.#held.set(Static, HostNetwork);
   }
 
   release(ports: readonly OpenPort[]): void {
@@ -52,7 +54,7 @@ export class PortPool {
     for (let tries = 0; tries < (Static ? 1 : TRIES_MAX); tries++) {
       const number = Static ?? FREE_PORTS.first + Math.floor(Math.random() * FREE_PORTS.count);
       if (!(await this.#isFree(number, HostNetwork)) || this.#held.has(number)) continue;
-      this.#held.add(number);
+      this.#held.set(number, HostNetwork);
       return number;
     }
     throw portInUse(Static ?? Name);

@@ -77,7 +77,7 @@ export class HttpsClient {
     });
     // A request ignores the signal while it waits for its tunnel.
     const response = await abortable(answered, signal).catch((error: unknown) => {
-      if (urls === this.#urls) this.#urls = [...urls.slice(1), ...urls.slice(0, 1)];
+      this.#rotate(urls);
       throw error;
     });
     if ((response.statusCode ?? 0) < 300) return response;
@@ -92,7 +92,13 @@ export class HttpsClient {
       handshakeTimeout: HANDSHAKE_MS_MAX,
     };
     const refusalOf = (response: IncomingMessage): Promise<Error> => this.#refusalOf(response);
-    return dialTunnel(new URL(path, this.#urls[0]), { options, clock, refusalOf });
+    const urls = this.#urls;
+    return dialTunnel(new URL(path, urls[0]), { options, clock, refusalOf }).catch(
+      (error: unknown) => {
+        if (!(error instanceof DunlinError)) this.#rotate(urls);
+        throw error;
+      },
+    );
   }
 
   async json<T>(call: Call): Promise<T> {
@@ -101,6 +107,11 @@ export class HttpsClient {
 
   close(): void {
     this.#agent.destroy();
+  }
+
+  /** Goes on to the next URL, unless another call that failed has done so. */
+  #rotate(tried: string[]): void {
+    if (tried === this.#urls) this.#urls = [...tried.slice(1), ...tried.slice(0, 1)];
   }
 
   async #refusalOf(response: IncomingMessage): Promise<DunlinError> {

@@ -1,14 +1,16 @@
 import { constants } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
 import { basename, dirname, isAbsolute } from "node:path";
+import { buffer } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import type { FileListing } from "../../core/api/replies/index.ts";
 import { causeOf, codeOf, DunlinError, invalid } from "../../core/base/errors.ts";
 import { quote } from "../../core/base/messages.ts";
-import { formatBytes, KiB } from "../../core/base/units.ts";
+import { formatBytes, KiB, MiB } from "../../core/base/units.ts";
 import type { TunnelRequest } from "../../core/model/tunnel.ts";
 import { diskSpaceAt } from "../../core/platform/disk-space.ts";
 import { HostDirectory, OPEN_SAFELY } from "../../core/platform/host-files.ts";
+import { KeyedMutex } from "../../core/platform/turns.ts";
 import type { TunnelStream } from "../../core/remote/tunnel-stream.ts";
 import { FileReplacement } from "../disk/file-replacement.ts";
 import type { PathPolicy } from "../sources/path-policy.ts";
@@ -17,6 +19,8 @@ import { listAllowed, listPath } from "./file-listing.ts";
 /** A file in /proc or /sys claims a size of at most this, whatever it holds. */
 const UNTRUSTED_SIZE_MAX = 4 * KiB;
 const READ_BYTES = 256 * KiB;
+/** Such a file is read into memory to learn its size, and some have no end. */
+const UNSIZED_BYTES_MAX = 16 * MiB;
 
 export interface DeviceFilesOptions {
   nodeName: string;
@@ -31,7 +35,9 @@ type RequestTo<Kind> = Extract<FileRequest, { kind: Kind }>;
 /** Lists, sends and replaces the files under the allowed paths. */
 export class DeviceFiles {
   readonly #options: DeviceFilesOptions;
-  readonly #writing = new Set<string>();
+  /** The latest copy to each real path. */
+  readonly #writers = new Map<string, TunnelStream>();
+  readonly #turns = new KeyedMutex();
 
   constructor(options: DeviceFilesOptions) {
     this.#options = options;
@@ -84,7 +90,7 @@ export class DeviceFiles {
       const found = await file.stat({ bigint: true });
       if (!found.isFile())
         throw new Error(found.isDirectory() ? "it is a directory" : "it is not a regular file");
-      const whole = found.size <= UNTRUSTED_SIZE_MAX ? await file.readFile() : undefined;
+      const whole = found.size <= UNTRUSTED_SIZE_MAX ? await readUnsized(file) : undefined;
       const bytes = whole?.length ?? Number(found.size);
       const tag = [found.ino, found.size, found.ctimeNs].join("-");
       const offset = !whole && resume?.tag === tag && resume.offset < bytes ? resume.offset : 0;
@@ -97,19 +103,30 @@ export class DeviceFiles {
     }
   }
 
-  async #write(tunnel: TunnelStream, { path, mode, bytes }: RequestTo<"write">): Promise<void> {
-    const { nodeName } = this.#options;
-    const realPath = await this.#realPathOf(path, true);
-    if (this.#writing.has(realPath))
-      throw new DunlinError(
-        "ResourceInUse",
-        `${path} is being copied to ${nodeName} already`,
-        "Wait.",
-      );
-    const modeFor = (old: number, isNew: boolean): number => (isNew ? (mode ?? old) : old);
-    const replacement = new FileReplacement(realPath, { writer: "copy", modeFor });
-    this.#writing.add(realPath);
+  /** A newer copy ends an older one, whose link may have died without the agent being told. */
+  async #write(tunnel: TunnelStream, request: RequestTo<"write">): Promise<void> {
+    const realPath = await this.#realPathOf(request.path, true);
+    const message = `A newer copy to ${request.path} has taken the place of this one`;
+    this.#writers
+      .get(realPath)
+      ?.destroy(new DunlinError("ResourceInUse", message, "Copy one file at a time to a path."));
+    this.#writers.set(realPath, tunnel);
     try {
+      await this.#turns.take(realPath, () => this.#replace(realPath, tunnel, request));
+    } finally {
+      if (this.#writers.get(realPath) === tunnel) this.#writers.delete(realPath);
+    }
+    tunnel.end();
+  }
+
+  async #replace(
+    realPath: string,
+    tunnel: TunnelStream,
+    { path, mode, bytes }: RequestTo<"write">,
+  ): Promise<void> {
+    const { nodeName } = this.#options;
+    // This runs once the file is known to be writable, and what a killed copy left is removed.
+    async function* content(): AsyncGenerator<Uint8Array> {
       const { freeBytes } = await diskSpaceAt(dirname(realPath));
       if (bytes !== undefined && bytes > freeBytes)
         throw new DunlinError(
@@ -117,13 +134,17 @@ export class DeviceFiles {
           `${nodeName} has ${formatBytes(freeBytes)} free, and ${path} needs ${formatBytes(bytes)}`,
           "Free some space. The old file stays until the new one is whole.",
         );
-      await replacement.prepare(accepted(tunnel));
+      tunnel.accept();
+      yield* tunnel.iterator({ destroyOnReturn: false });
+    }
+    const modeFor = (old: number, isNew: boolean): number => (isNew ? (mode ?? old) : old);
+    const replacement = new FileReplacement(realPath, { writer: "copy", modeFor });
+    try {
+      await replacement.prepare(content());
       await replacement.commit();
     } finally {
       await replacement.close();
-      this.#writing.delete(realPath);
     }
-    tunnel.end();
   }
 
   async #realPathOf(path: string, isWritten: boolean): Promise<string> {
@@ -136,10 +157,12 @@ export class DeviceFiles {
   }
 }
 
-/** Accepts the request once the content is wanted, so that a refusal comes before any is sent. */
-async function* accepted(tunnel: TunnelStream): AsyncGenerator<Uint8Array> {
-  tunnel.accept();
-  yield* tunnel.iterator({ destroyOnReturn: false });
+async function readUnsized(file: FileHandle): Promise<Buffer> {
+  const whole = await buffer(
+    file.createReadStream({ end: UNSIZED_BYTES_MAX - 1, autoClose: false }),
+  );
+  if (whole.length < UNSIZED_BYTES_MAX) return whole;
+  throw new Error(`it states no size, and holds ${formatBytes(UNSIZED_BYTES_MAX)} or more`);
 }
 
 async function openFile(realPath: string): Promise<FileHandle> {

@@ -1,14 +1,12 @@
 import { once } from "node:events";
 import { connect } from "node:net";
 import { causeOf, DunlinError } from "../../core/base/errors.ts";
-import { isLoopback } from "../../core/base/hosts.ts";
 import { authorityOf, type Destination } from "../../core/model/net/domains.ts";
 import { parseForwardAddress } from "../../core/model/net/forward-address.ts";
 import type { TunnelRequest } from "../../core/model/tunnel.ts";
 import { splice } from "../../core/platform/splice.ts";
 import type { TunnelStream } from "../../core/remote/tunnel-stream.ts";
 import type { PortPool } from "../engines/ports.ts";
-import { ownAddresses } from "../fingerprint/addresses.ts";
 
 const CONNECT_MS_MAX = 10_000;
 
@@ -16,7 +14,7 @@ export interface ForwardRules {
   nodeName: string;
   /** Each is `host:port`, as `normalForwardAddress` spells it. */
   allowedForwards: readonly string[];
-  ports: Pick<PortPool, "isHeld">;
+  ports: Pick<PortPool, "hostOf">;
 }
 
 type Request = Extract<TunnelRequest, { address: string }>;
@@ -27,9 +25,8 @@ export async function forward(
   { kind, address, isCheck }: Request,
   rules: ForwardRules,
 ): Promise<void> {
-  const destination = parseForwardAddress(address);
-  if (kind === "forward") requireListed(destination, rules);
-  else requireTaskPort(destination, rules);
+  const asked = parseForwardAddress(address);
+  const destination = kind === "forward" ? listed(asked, rules) : taskPort(asked.port, rules);
   if (isCheck) {
     tunnel.accept();
     return void tunnel.resume().end();
@@ -50,12 +47,12 @@ export async function forward(
   splice(tunnel, socket);
 }
 
-function requireListed(
+function listed(
   destination: Destination,
   { nodeName, allowedForwards }: ForwardRules,
-): void {
+): Destination {
   const address = authorityOf(destination);
-  if (allowedForwards.includes(address)) return;
+  if (allowedForwards.includes(address)) return destination;
   const others = allowedForwards.length > 0 ? ` It allows ${allowedForwards.join(", ")}.` : "";
   throw new DunlinError(
     "Forbidden",
@@ -64,9 +61,13 @@ function requireListed(
   );
 }
 
-/** The owner has allowed such a port with `--allow-network`. */
-function requireTaskPort({ host, port }: Destination, { nodeName, ports }: ForwardRules): void {
-  if (ports.isHeld(port) && (isLoopback(host) || ownAddresses().includes(host))) return;
+/**
+ * The owner has allowed such a port with `--allow-network`. The host is the task's own, since on
+ * another of the device's addresses the same number may belong to one of the owner's programs.
+ */
+function taskPort(port: number, { nodeName, ports }: ForwardRules): Destination {
+  const host = ports.hostOf(port);
+  if (host !== undefined) return { host, port };
   throw new DunlinError(
     "ServiceUnavailable",
     `No task on ${nodeName} has the port ${port}`,

@@ -7,6 +7,8 @@
 export const TUNNELS = "tunnels";
 
 export const TUNNELS_MAX = { node: 64, orchestrator: 2048 };
+/** A job's ports need no admin, so they can't take the last of the tunnels. */
+export const TASK_PORT_TUNNELS_MAX = { node: 48, orchestrator: 1536 };
 /** A tunnel that has carried nothing for this long is closed. */
 export const TUNNEL_IDLE_MS_MAX = 30 * 60_000;
 export const FILES_PER_PAGE = 1000;
@@ -14,7 +16,7 @@ export const FILES_PER_PAGE = 1000;
 export type TunnelRequest =
   /** Connects to an address on the owner's list. With `isCheck`, it only says whether it would. */
   | { kind: "forward"; address: string; isCheck?: boolean }
-  /** Connects to a port that the node has opened for a task. */
+  /** Connects to a port that the node has opened for a task. The node chooses the host itself. */
   | { kind: "task-port"; address: string; isCheck?: boolean }
   /** Sends one page of a directory as JSON, or of the allowed paths if there is no `path`. */
   | { kind: "list"; path?: string; after?: string }

@@ -1,5 +1,10 @@
 import { DunlinError } from "../../core/base/errors.ts";
-import { TUNNELS, TUNNELS_MAX, type TunnelRequest } from "../../core/model/tunnel.ts";
+import {
+  TASK_PORT_TUNNELS_MAX,
+  TUNNELS,
+  TUNNELS_MAX,
+  type TunnelRequest,
+} from "../../core/model/tunnel.ts";
 import { withDeadline } from "../../core/platform/clock.ts";
 import { newTag } from "../../core/platform/ids.ts";
 import { abortable, deferred } from "../../core/platform/promises.ts";
@@ -39,13 +44,11 @@ export class Tunnels {
   /** Returns the tunnel once the node has accepted the request. @throws the node's refusal. */
   async open({ nodeId, request, audit, signal }: TunnelUse): Promise<TunnelStream> {
     const { nodeQueries, clock, random } = this.#parts;
-    this.#requireAble(nodeId);
+    this.#requireAble(nodeId, request.kind === "task-port" ? TASK_PORT_TUNNELS_MAX : TUNNELS_MAX);
     const tunnelId = newTag(random);
-    const [key, dialled, asking] = [
-      `${nodeId} ${tunnelId}`,
-      deferred<TunnelStream>(),
-      new AbortController(),
-    ];
+    const key = `${nodeId} ${tunnelId}`;
+    const dialled = deferred<TunnelStream>();
+    const asking = new AbortController();
     let tunnel: TunnelStream | undefined;
     this.#count(nodeId, 1);
     this.#awaited.set(key, (arrived) => {
@@ -56,9 +59,11 @@ export class Tunnels {
     try {
       if (audit) await this.#audit(audit);
       void nodeQueries.request(nodeId, { type: "tunnel", tunnelId, request }, asking.signal);
-      const accepted = dialled.promise.then((arrived) => arrived.opened);
       await withDeadline(clock, { afterMs: OPEN_MS_MAX, signal }, (deadline) =>
-        abortable(accepted, deadline).catch((error: unknown) => {
+        abortable(
+          dialled.promise.then((arrived) => arrived.opened),
+          deadline,
+        ).catch((error: unknown) => {
           throw deadline.aborted
             ? unreachable(nodeId, "did not answer, so its link may be down")
             : error;
@@ -68,7 +73,7 @@ export class Tunnels {
     } catch (error) {
       if (tunnel) tunnel.destroy();
       else this.#count(nodeId, -1);
-      throw error;
+      throw signal.aborted ? new DunlinError("BadRequest", "The user has left", "") : error;
     } finally {
       asking.abort();
       this.#awaited.delete(key);
@@ -87,7 +92,7 @@ export class Tunnels {
     };
   }
 
-  #requireAble(nodeId: string): void {
+  #requireAble(nodeId: string, limits: typeof TUNNELS_MAX): void {
     const { state } = this.#parts.writer;
     if (!state.presence(nodeId).connected) throw unreachable(nodeId, "is not connected");
     if (!state.node(nodeId)?.info.features?.includes(TUNNELS))
@@ -96,13 +101,13 @@ export class Tunnels {
         `${nodeId} has an agent that is too old for this`,
         `Run \`dunlin node upgrade ${nodeId}\`.`,
       );
-    const isNodeFull = (this.#counts.get(nodeId) ?? 0) >= TUNNELS_MAX.node;
-    if (isNodeFull || this.#total >= TUNNELS_MAX.orchestrator)
+    const isNodeFull = (this.#counts.get(nodeId) ?? 0) >= limits.node;
+    if (isNodeFull || this.#total >= limits.orchestrator)
       throw new DunlinError(
         "ResourceExhausted",
         isNodeFull
-          ? `${nodeId} has its limit of ${TUNNELS_MAX.node} tunnels open`
-          : `The orchestrator has its limit of ${TUNNELS_MAX.orchestrator} tunnels open`,
+          ? `${nodeId} has its limit of ${limits.node} tunnels open`
+          : `The orchestrator has its limit of ${limits.orchestrator} tunnels open`,
         "Close some connections.",
       );
   }

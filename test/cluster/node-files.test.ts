@@ -1,6 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import {
+  existsSync,
   mkdirSync,
   readdirSync,
   readFileSync,
@@ -79,7 +80,8 @@ test("a file goes there and back, is audited, and needs an admin", async () => {
     expect((await buffer(await client.readNodeFile("pi", path))).equals(content)).toBe(true);
   }
   const messages = (await api.get("audit")).Items.map(({ Message }) => Message);
-  for (const way of ["to", "from"]) expect(messages).toContain(`Copied ${app}/new/0 ${way} pi`);
+  for (const way of ["to", "from"])
+    expect(messages).toContain(`Asked to copy ${app}/new/0 ${way} pi`);
   const { Token } = await api.ok("POST", "tokens", { Name: "ci", Role: "submit" });
   for (const [method, route] of [
     ["GET", ""],
@@ -122,12 +124,31 @@ test("an upload that is cut leaves the old file, and nothing beside it", async (
   const writing = client.writeNodeFile("pi", path, body).catch((error) => error);
   body.write("half");
   await expect.poll(() => readdirSync(app)).toHaveLength(2);
-  await expect(client.writeNodeFile("pi", path, Buffer.from("x"))).rejects.toThrow("already");
   body.destroy(new Error("cut"));
   await writing;
   await expect.poll(() => readdirSync(app)).toEqual(["a.conf"]);
   expect(readFileSync(path, "utf8")).toBe("old");
 });
+
+test("an upload takes the place of one that has stalled", async () => {
+  const { client, app } = await device();
+  const path = join(app, "a.conf");
+  const body = new PassThrough();
+  const stalled = client.writeNodeFile("pi", path, body).catch((error) => error);
+  body.write("half");
+  await expect.poll(() => readdirSync(app)).toHaveLength(1);
+  await client.writeNodeFile("pi", path, Buffer.from("new"));
+  expect((await stalled).message).toContain("A newer copy");
+  expect([readdirSync(app), readFileSync(path, "utf8")]).toEqual([["a.conf"], "new"]);
+});
+
+test.runIf(existsSync("/proc/self/pagemap"))(
+  "a file in /proc that has no end is refused",
+  async () => {
+    const { client } = await device({ allowedPaths: ["/proc/self/pagemap"] });
+    await expect(client.readNodeFile("pi", "/proc/self/pagemap")).rejects.toThrow("states no size");
+  },
+);
 
 test("an owner's probe can't be bypassed", async () => {
   const { client, logs } = await device({ probeExec: "true" });

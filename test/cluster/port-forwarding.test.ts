@@ -5,8 +5,9 @@ import { finished } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { WebSocket } from "ws";
+import { HttpsClient } from "../../agent/link/https-client.ts";
 import { DunlinClient } from "../../cli/client/client.ts";
-import { TUNNEL_IDLE_MS_MAX, TUNNELS_MAX } from "../../core/model/tunnel.ts";
+import { TASK_PORT_TUNNELS_MAX, TUNNEL_IDLE_MS_MAX, TUNNELS_MAX } from "../../core/model/tunnel.ts";
 import { clusterOf } from "../support/cluster.ts";
 import { movableClock } from "../support/environment.ts";
 import { fixedPort } from "../support/processes.ts";
@@ -49,7 +50,9 @@ test("only an admin reaches only the listed addresses, and is audited", async ()
   const admin = await tokenOf("admin");
   for (const word of ["one", "two"]) expect(await text((await open(admin)).end(word))).toBe(word);
   const entries = (await api.get("audit")).Items.filter(({ By }) => By.includes("admin"));
-  expect(entries.map(({ Message }) => Message)).toEqual([`Forwarded to ${listed.address} on pi`]);
+  expect(entries.map(({ Message }) => Message)).toEqual([
+    `Asked to forward to ${listed.address} on pi`,
+  ]);
 });
 
 test("forwarding is off by default, and a closed port or an absent node is explained", async () => {
@@ -154,4 +157,56 @@ test("a job's port is reached within the token's namespace, with no --allow-forw
   await expect((await clientIn("shop", "read")).forward({ job: "web" })).rejects.toMatchObject({
     code: "Forbidden",
   });
+});
+
+async function serving(Port, options) {
+  const { api } = await clusterOf({ pi: { network: "all", ...options } });
+  const client = new DunlinClient(api.url);
+  const job = namingService();
+  Object.assign(job.Tasks[0].Network.Ports[0], Port);
+  await api.submit(job);
+  await expect.poll(() => client.checkForward({ job: "web" })).toMatchObject({ NodeID: "pi" });
+  return { api, client, job };
+}
+async function pageOf(client) {
+  const tunnel = await client.forward({ job: "web" });
+  tunnel.write("GET / HTTP/1.0\r\n\r\n");
+  return text(tunnel);
+}
+
+test("a job's port on every address is reached", async () => {
+  const { client } = await serving({ HostNetwork: "0.0.0.0" });
+  expect(await pageOf(client)).toMatch(/200 OK.*pi/s);
+});
+
+test.runIf(process.platform === "linux")(
+  "a job's port never leads to the owner's program on another address",
+  async () => {
+    const owners = await tcpServer((socket) => socket.end("the owner's database"));
+    const Static = Number(owners.address.split(":")[1]);
+    const { api, client, job } = await serving({ HostNetwork: "127.0.0.2", Static });
+    // No node can run the new version, so the old one goes on.
+    job.Tasks[0].Network.Ports[0].HostNetwork = "127.0.0.1";
+    job.Tasks[0].Resources = { CPU: "1000" };
+    await api.submit(job);
+    expect(await pageOf(client)).toMatch(/200 OK.*pi/s);
+  },
+);
+
+test("the users of a job's port leave some tunnels for an admin", async () => {
+  const { client } = await serving({});
+  for (let n = 0; n < TASK_PORT_TUNNELS_MAX.node; n++) await client.forward({ job: "web" });
+  await expect(client.forward({ job: "web" })).rejects.toMatchObject({ code: "ResourceExhausted" });
+  expect((await client.nodeFiles("pi")).Items).toEqual([]);
+});
+
+test("an agent dials the orchestrator's next address once the first has failed", async () => {
+  const { server } = await clusterOf({});
+  const urls = [`https://127.0.0.1:${await fixedPort()}`, server.loopback.httpsUrl];
+  const https = new HttpsClient(urls, { rejectUnauthorized: false });
+  const dial = () => https.dialTunnel("/v1/tunnels/a");
+  await expect(dial()).rejects.toThrow("ECONNREFUSED");
+  await expect(dial()).rejects.toThrow("needs a member's certificate");
+  await expect(dial()).rejects.toThrow("needs a member's certificate");
+  https.close();
 });

@@ -78,7 +78,7 @@ export function nodeFileRoutes(add: AddRoute, { writer, tunnels }: Services): vo
       const path = pathOf(c);
       const wanted = offsetOfRange(c.req.header("Range"));
       const resume = { offset: wanted, tag: c.req.header("If-Range")?.replaceAll('"', "") ?? "" };
-      const tunnel = await open(c, { kind: "read", path, resume }, `Copied ${path} from`);
+      const tunnel = await open(c, { kind: "read", path, resume }, `Asked to copy ${path} from`);
       const opened = validate(openedFileSchema, await tunnel.opened, "The node's answer");
       const { bytes, offset, mode, tag } = opened;
       return streamResponse(exactly(bytes - offset, tunnel.end()), {
@@ -110,7 +110,7 @@ export function nodeFileRoutes(add: AddRoute, { writer, tunnels }: Services): vo
         mode: mode === undefined ? undefined : Number.parseInt(mode, 8),
         bytes: length === undefined ? undefined : Number(length),
       } as const;
-      const tunnel = await open(c, request, `Copied ${path} to`);
+      const tunnel = await open(c, request, `Asked to copy ${path} to`);
       // The node ends its side once the file is in place.
       await Promise.all([pipeline(bodyChunks(c.env.incoming), tunnel), finished(tunnel.resume())]);
       return { Path: path };

@@ -2,11 +2,7 @@ import { DunlinError, invalid } from "../../../core/base/errors.ts";
 import { quote, suggest } from "../../../core/base/messages.ts";
 import { reading, text } from "../../../core/jobfile/schema/fields.ts";
 import { hasEnded, type Job } from "../../../core/model/job.ts";
-import { authorityOf } from "../../../core/model/net/domains.ts";
-import {
-  normalForwardAddress,
-  parseForwardAddress,
-} from "../../../core/model/net/forward-address.ts";
+import { normalForwardAddress } from "../../../core/model/net/forward-address.ts";
 import type { Port } from "../../../core/model/net/network.ts";
 import { splice } from "../../../core/platform/splice.ts";
 import { tunnelResponse } from "../../http/websocket.ts";
@@ -90,7 +86,12 @@ export function portForwardingRoutes(add: AddRoute, services: Services): void {
       const { id: nodeId } = await nodeParam(c, writer);
       const address = TO.of(c);
       if (!address) throw invalid("to: is missing", "Add ?to=127.0.0.1:80.");
-      return forward(c, "forward", { nodeId, address }, `Forwarded to ${address} on ${nodeId}`);
+      return forward(
+        c,
+        "forward",
+        { nodeId, address },
+        `Asked to forward to ${address} on ${nodeId}`,
+      );
     },
   });
 
@@ -103,12 +104,9 @@ export function portForwardingRoutes(add: AddRoute, services: Services): void {
     async handle(c) {
       const job = await latestJobParam(c, records);
       const port = portOf(job, PORT.of(c));
-      const { nodeId, address: announced } = copyOf(job, port, ON_NODE.of(c));
-      // The node's own address may have changed since the task started.
-      const host = port.HostNetwork ?? "127.0.0.1";
-      const address = authorityOf({ host, port: parseForwardAddress(announced).port });
-      const message = `Forwarded to the port ${port.Name} of the job ${job.id} on ${nodeId}`;
-      return forward(c, "task-port", { nodeId, address }, message);
+      const copy = copyOf(job, port, ON_NODE.of(c));
+      const message = `Asked to forward to the port ${port.Name} of the job ${job.id} on ${copy.nodeId}`;
+      return forward(c, "task-port", copy, message);
     },
   });
 }
