@@ -1,7 +1,10 @@
-import { once } from "node:events";
-import { chmod, mkdir, open, rename, rm, stat } from "node:fs/promises";
+import { createWriteStream, rmSync } from "node:fs";
+import { lstat, mkdir, open, realpath, rename, rm, stat } from "node:fs/promises";
 import type { IncomingMessage } from "node:http";
+import { constants } from "node:os";
 import { dirname, join, posix } from "node:path";
+import type { Writable } from "node:stream";
+import { pipeline } from "node:stream/promises";
 import { causeOf, DunlinError, invalid } from "../../core/base/errors.ts";
 import { quote } from "../../core/base/messages.ts";
 import { forEachConcurrently } from "../../core/platform/promises.ts";
@@ -11,6 +14,9 @@ import { type Copy, FILES_AT_ONCE, requireRecursive, showCopied, WHEN_CUT } from
 
 const SILENT_MS_MAX = 60_000;
 const DEPTH_MAX = 100;
+
+/** The files that are being written, which an interrupt must not leave behind. */
+const partials = new Set<string>();
 
 /** A piece of a file. A file that has changed since a cut starts again at the offset 0. */
 interface Piece {
@@ -22,10 +28,22 @@ interface Piece {
 export async function copyFromNode(copy: Copy, path: string, to: string): Promise<void> {
   const { IsDirectory } = await copy.client.nodeFiles(copy.node, path, { isFirstPageOnly: true });
   if (IsDirectory) requireRecursive(copy, path, to === "-");
-  if (to === "-") return printFile(copy, path);
+  if (to === "-") return streamFile(copy, path, process.stdout);
   const isInto = /[\\/]$/.test(to) || (await stat(to).catch(() => undefined))?.isDirectory();
-  const target = isInto ? join(to, posix.basename(path)) : to;
-  await (IsDirectory ? saveTree(copy, path, target, 0) : saveFile(copy, path, target));
+  const name = posix.basename(path);
+  const target = isInto && name !== ".." ? join(to, name) : to;
+  const found = await stat(target).catch(() => undefined);
+  // A rename would put a regular file in the place of a pipe, or of a device such as /dev/null.
+  if (!IsDirectory && found && !found.isFile())
+    return writing(target, streamFile(copy, path, createWriteStream(target)));
+  process.once("SIGINT", interrupt).once("SIGTERM", interrupt);
+  if (IsDirectory) await saveTree(copy, path, target, 0);
+  else await saveFile(copy, path, found ? await realpath(target) : target);
+}
+
+function interrupt(signal: NodeJS.Signals): void {
+  for (const partial of partials) rmSync(partial, { force: true });
+  process.exit(128 + constants.signals[signal]);
 }
 
 async function saveTree(copy: Copy, path: string, target: string, depth: number): Promise<void> {
@@ -47,10 +65,11 @@ async function saveTree(copy: Copy, path: string, target: string, depth: number)
   );
 }
 
-/** The file is replaced only once it is whole. */
+/** The file is replaced only once it is whole. An existing file keeps its permissions. */
 async function saveFile(copy: Copy, path: string, target: string): Promise<void> {
   const partial = join(dirname(target), `.dunlin-${crypto.randomUUID()}.partial`);
   await writing(target, mkdir(dirname(target), { recursive: true }));
+  partials.add(partial);
   const file = await writing(target, open(partial, "wx", 0o600));
   try {
     let end = { bytes: 0, mode: 0o600 };
@@ -60,24 +79,32 @@ async function saveFile(copy: Copy, path: string, target: string): Promise<void>
         at += (await writing(target, file.write(bytes, at, undefined, offset + at))).bytesWritten;
       end = { bytes: offset + bytes.length, mode };
     }
+    const old = await lstat(target).catch(() => undefined);
+    // Only root can give a file away.
+    if (old?.isFile()) await file.chown(old.uid, old.gid).catch(() => {});
+    await file.chmod(old?.isFile() ? old.mode & 0o777 : end.mode & ~process.umask());
     await writing(target, file.sync());
-    await chmod(partial, end.mode & ~process.umask());
     await writing(target, rename(partial, target));
     copy.done.Files++;
     copy.done.Bytes += end.bytes;
   } finally {
     await file.close();
     await rm(partial, { force: true });
+    partials.delete(partial);
   }
 }
 
-async function printFile(copy: Copy, path: string): Promise<void> {
-  for await (const { offset, bytes } of piecesOf(copy, path)) {
-    if (offset < copy.done.Bytes)
-      throw new DunlinError("BadRequest", `${path} changed while the link was cut`, "Try again.");
-    copy.done.Bytes += bytes.length;
-    if (!process.stdout.write(bytes)) await once(process.stdout, "drain");
+async function streamFile(copy: Copy, path: string, stream: Writable): Promise<void> {
+  async function* content(): AsyncGenerator<Uint8Array> {
+    for await (const { offset, bytes } of piecesOf(copy, path)) {
+      if (offset < copy.done.Bytes)
+        throw new DunlinError("BadRequest", `${path} changed while the link was cut`, "Try again.");
+      copy.done.Bytes += bytes.length;
+      yield bytes;
+    }
   }
+  await pipeline(content, stream, { end: stream !== process.stdout });
+  copy.done.Files++;
 }
 
 /** Goes on after a cut from where it was. The first piece of each attempt is empty. */
@@ -126,6 +153,7 @@ function cut(path: string): DunlinError {
 
 function writing<T>(target: string, work: Promise<T>): Promise<T> {
   return work.catch((error: unknown) => {
+    if (error instanceof DunlinError) throw error;
     const message = `${target} can't be written (${causeOf(error)})`;
     throw new DunlinError("BadRequest", message, "Choose another place.");
   });

@@ -57,7 +57,9 @@ async function sendFile({ client, node, done }: Copy, path: string, target: stri
   }
   await retryRequest(WHEN_CUT, () => {
     const body = Readable.from(content(), { objectMode: false });
-    return client.writeNodeFile(node, target, body, { bytes: size, mode: mode & 0o755 });
+    return client
+      .writeNodeFile(node, target, body, { bytes: size, mode: mode & 0o755 })
+      .finally(() => body.destroy());
   });
   done.Files++;
   done.Bytes += size;

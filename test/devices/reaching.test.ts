@@ -1,6 +1,16 @@
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { existsSync, mkdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  lstatSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
+import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { commandToRun } from "../../core/platform/runtime.ts";
@@ -134,6 +144,41 @@ test.for([false, true])(
     expect(readFileSync(join(here, "a")).equals(readFileSync(path))).toBe(true);
   },
 );
+
+test("a download keeps a local file's mode, and goes through a link or into a pipe", async () => {
+  const [there, here] = [scratch(), scratch()];
+  const { api } = await clusterOf({ pi: { allowedPaths: [there] } });
+  const cp = (...args) => dunlin(["node", "cp", ...args, "--api", api.url], { cwd: here }).done;
+  writeFileSync(join(there, "a"), "new", { mode: 0o644 });
+  writeFileSync(join(here, "private"), "old", { mode: 0o600 });
+  symlinkSync("private", join(here, "link"));
+  await cp(`pi:${there}/a`, "link");
+  expect(readFileSync(join(here, "private"), "utf8")).toBe("new");
+  expect(statSync(join(here, "private")).mode & 0o777).toBe(0o600);
+
+  execFileSync("mkfifo", [join(here, "pipe")]);
+  const [piped] = await Promise.all([
+    readFile(join(here, "pipe"), "utf8"),
+    cp(`pi:${there}/a`, "pipe"),
+  ]);
+  expect([piped, lstatSync(join(here, "pipe")).isFIFO()]).toEqual(["new", true]);
+
+  mkdirSync(join(there, "below"));
+  await cp("-r", `pi:${there}/below/..`, "tree/");
+  expect(filesIn(join(here, "tree"))).toEqual({ a: "new" });
+});
+
+test("an interrupted download leaves nothing behind", async () => {
+  const [there, here] = [scratch(), scratch()];
+  const { api } = await clusterOf({ pi: { allowedPaths: [there] } });
+  writeFileSync(join(there, "a"), "a");
+  const tap = await tapOn(api.url);
+  tap.relay = ({ url }) => url.includes("/content");
+  const copying = dunlin(["node", "cp", `pi:${there}/a`, here, "--api", tap.url]);
+  await expect.poll(() => readdirSync(here)).toHaveLength(1);
+  process.kill(copying.pid, "SIGINT");
+  expect([(await copying.done).code, readdirSync(here)]).toEqual([130, []]);
+});
 
 test("forward --job follows a service to another node", async () => {
   const cluster = await clusterOf({ a: { network: "all" } });
