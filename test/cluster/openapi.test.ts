@@ -57,6 +57,8 @@ test("every operation answers as the document says", async () => {
 
   const job = wasmJob(HELLO, [], { Name: "batch", ...onNode("pi") });
   for (const path of ["jobs/validate", "jobs/plan", "jobs/diff"]) await api.ok("POST", path, job);
+  await api.ok("POST", "jobs/uploads", job);
+  await api.ok("PATCH", `uploads/${"0".repeat(64)}?size=2`, "a");
   await api.ok("POST", "jobs/apply?dry_run", job);
   await api.run(job);
   await api.ok("POST", "jobs/apply?apply_set=set", job);
