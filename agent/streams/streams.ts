@@ -1,4 +1,5 @@
 import { messageOf } from "../../core/base/errors.ts";
+import type { PastRevert } from "../../core/model/job.ts";
 import { type TriggerSpec, withHigherCounts } from "../../core/model/trigger.ts";
 import { succeedsWithin } from "../../core/platform/clock.ts";
 import type { Platform } from "../../core/platform/platform.ts";
@@ -72,8 +73,12 @@ export class Streams {
     return this.#streams.has(jobId);
   }
 
-  /** Starts a version's stream. A revert replays the messages that failed on the bad version. */
-  start({ execution, revertsTo }: Assignment, trigger: TriggerSpec): Promise<Stream> {
+  /**
+   * Starts a version's stream. A revert, even one that the node has missed, restores the state and
+   * replays the messages that failed on the bad version.
+   */
+  start(assignment: Assignment, trigger: TriggerSpec): Promise<Stream> {
+    const { execution, revertsTo, pastReverts = [] } = assignment;
     const { jobId, jobVersion } = execution;
     return this.#inTurn(jobId, async () => {
       const stream = this.#streams.get(jobId) ?? this.#add(jobId, {});
@@ -81,11 +86,14 @@ export class Streams {
       this.#restoreCounts(jobId, queues.record);
       await stream.start(trigger);
       this.#divideBudget();
-      const goodVersion = revertsTo ?? jobVersion;
-      await stream.state.passTo(goodVersion);
+      const runsAs = revertsTo ?? jobVersion;
       const lastVersion = queues.record.version ?? 0;
+      const missed = pastReverts.filter((revert) => undoes(revert, lastVersion));
+      const goodVersion = Math.min(runsAs, ...missed.map(({ to }) => to));
+      await stream.state.passTo(goodVersion);
       if (lastVersion !== jobVersion && lastVersion > goodVersion)
         await removeFailed(queues, "replay", ({ version }) => version > goodVersion);
+      await stream.state.passTo(runsAs);
       if (lastVersion !== jobVersion) queues.update({ version: jobVersion });
       return stream;
     });
@@ -213,4 +221,8 @@ export class Streams {
         logger.warn({ jobId, error: messageOf(error) }, "Could not delete a job's queues");
     });
   }
+}
+
+function undoes({ version, to, spared }: PastRevert, ranVersion: number): boolean {
+  return to < ranVersion && ranVersion < version && !spared?.includes(ranVersion);
 }

@@ -67,6 +67,8 @@ export interface Job {
   firedBy?: string;
   /** Set if this version restores an earlier one. */
   revert?: { from: number; to: number; reason: string; isRequested?: true };
+  /** For a job with a trigger, its latest reverts, oldest first. A node may have missed them. */
+  pastReverts?: PastRevert[];
   /** This at-most-once version comes from a backup and may have run since, so no more of it is started. */
   mayHaveRun?: true;
   /** Capacity that is reserved for the job while other work leaves. */
@@ -113,6 +115,14 @@ export function shortId(id: string): string {
 
 export function describeRevert({ from, to, reason }: NonNullable<Job["revert"]>): string {
   return `Reverted from version ${from} to version ${to}: ${reason}`;
+}
+
+/** A revert, which undoes what the versions between `to` and `version` did to a stream. */
+export interface PastRevert {
+  version: number;
+  to: number;
+  /** The versions in between that ran the same tasks as `to`, and so kept running. */
+  spared?: number[];
 }
 
 /** A version of a service or a daemon. Versions of one generation don't replace one another. */

@@ -1,6 +1,7 @@
 import { KiB, MiB } from "../base/units.ts";
 import type { ExecutionRef, Update } from "../model/execution.ts";
 import type { CheckUp } from "../model/finding.ts";
+import type { PastRevert } from "../model/job.ts";
 import type { JobSpec } from "../model/job-spec.ts";
 import type { NodeInfo, Vitals } from "../model/node.ts";
 import type { Answer, Report } from "../model/report.ts";
@@ -72,6 +73,8 @@ export interface Assignment {
   update?: Update;
   /** The earlier version that this version restores. */
   revertsTo?: number;
+  /** For a job with a trigger, the reverts up to this version, which the node may have missed. */
+  pastReverts?: PastRevert[];
   /** For a container whose image has a tag. */
   image?: WantedImage;
   /** The same, for the tasks that have a `Lifecycle`. */

@@ -32,6 +32,8 @@ export function desiredSetOf(
       Gang && members ? memberSpec(job, Gang, members, partition) : { spec: release.spec };
     bytes += Buffer.byteLength(JSON.stringify(work));
     const revertsTo = job.version === jobVersion ? job.revert?.to : undefined;
+    const pastReverts = job.pastReverts?.filter(({ version }) => version <= jobVersion);
+    const reverts = { revertsTo, ...(pastReverts && { pastReverts }) };
     const image = imageFor(job, release.generation, work.spec.Tasks[0]);
     const others = work.spec.Tasks.filter(({ Lifecycle }) => Lifecycle).flatMap((task) => {
       const wanted = imageFor(job, release.generation, task);
@@ -39,7 +41,7 @@ export function desiredSetOf(
     });
     const images = { image, ...(others.length > 0 && { otherImages: others }) };
     return [
-      { execution: refOf(execution), taskName, partition, ...work, update, revertsTo, ...images },
+      { execution: refOf(execution), taskName, partition, ...work, update, ...reverts, ...images },
     ];
   });
   const evicted = executions.filter(({ eviction }) => eviction).map(({ id }) => id);

@@ -59,6 +59,48 @@ describe.skipIf(!hasMosquitto())("a handler", () => {
     await emits("1", "4");
   });
 
+  test("undoes a reverted version on a node that returns only after a later version", async () => {
+    const { api, cluster, start, send, emits, failed, restart } = await streamSite();
+    await start(handlerJob(SUM));
+    await send("1");
+    await emits("1");
+    const bad = `console.log("bad"); export function onMessage({ text }, state, emit) {
+      if (text === "3") throw new Error("no");
+      emit(state.sum = 1000);
+    }`;
+    await api.submit(handlerJob(bad, { Update: { AutoRevert: false } }));
+    await expect.poll(() => api.logs("stream")).toContain("bad");
+    await send("2");
+    await emits("1", "1000");
+    await send("3");
+    await expect.poll(failed).toHaveLength(1);
+
+    await cluster.devices.at(-1).close();
+    await api.ok("PUT", "jobs/stream/revert", { JobVersion: 1 });
+    await api.submit(handlerJob(`console.log("later"); ${SUM}`));
+    await restart();
+    await emits("1", "1000", "4");
+    await restart();
+    await send("5");
+    await emits("1", "1000", "4", "9");
+  });
+
+  test("keeps its state after a revert between versions that ran the same script", async () => {
+    const { api, cluster, subscriptions, send, emits, restart } = await streamSite();
+    await cluster.devices.at(-1).close();
+    await api.submit(handlerJob(SUM));
+    await api.submit(handlerJob(SUM, { Labels: { team: "plant" } }));
+    await restart();
+    await expect.poll(subscriptions).toBe(1);
+    await send("1");
+    await emits("1");
+    await api.ok("PUT", "jobs/stream/revert", { JobVersion: 1 });
+    await api.submit(handlerJob(`console.log("later"); ${SUM}`));
+    await expect.poll(() => api.logs("stream")).toContain("later");
+    await send("2");
+    await emits("1", "3");
+  });
+
   test("may be asynchronous, and takes and emits bytes", async () => {
     const { site, start, send, emits } = await streamSite();
     const code = `export async function onMessage({ bytes, text }, state, emit) {

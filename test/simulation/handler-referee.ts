@@ -101,6 +101,12 @@ export class HandlerReferee {
     // A node goes back to the stable version by itself, even while it is cut off.
     if (version < this.#newestVersion) this.#fallbacks.push({ before: this.calls.length, to });
     this.#newestVersion = Math.max(this.#newestVersion, version);
+    // A revert that the node has missed takes over the state in the same way as one that it runs.
+    for (const revert of this.#reverts.filter((each) => each.version < version))
+      if (this.#newestVersion - revert.to > EARLIER_VERSIONS_KEPT)
+        for (const call of this.#chainOf(state.last))
+          if (call.version < revert.version)
+            call.takenOverBy = Math.min(call.takenOverBy ?? call.runsAs, revert.to);
     const kept = this.#chainOf(state.last).filter((call) => (call.takenOverBy ?? call.runsAs) > to);
     // A revert to a version whose state is no longer kept takes over the present state.
     if (this.#newestVersion - to > EARLIER_VERSIONS_KEPT)

@@ -29,6 +29,7 @@ export async function streamSite(settings, agentOptions) {
     site,
     cluster,
     api,
+    subscriptions,
     restart: () => cluster.restart(cluster.devices.at(-1), agent),
     async start(job) {
       const before = subscriptions();

@@ -14,6 +14,9 @@ import type { Draft } from "../plan/draft.ts";
 import type { CauseOf } from "../plan/evaluation.ts";
 import { matchingNodes } from "./partitions.ts";
 
+/** A node that misses more reverts than this may keep a reverted version's state. */
+const PAST_REVERTS_MAX = 8;
+
 type Submitted = CauseOf<"job-submitted">;
 
 /** Adds a job or, if its name is in use, replaces that job's current version. */
@@ -54,6 +57,7 @@ export function submitJob(draft: Draft, submitted: Submitted): Job {
     firedBy: previous?.firedBy,
     homes: inherited && isPinned(spec) ? running?.homes : undefined,
     revert,
+    pastReverts: pastRevertsOf(submitted, version, inherited),
     state: inherited && running?.state === "Running" ? "Running" : "Pending",
     message: revert
       ? describeRevert(revert)
@@ -68,6 +72,21 @@ export function submitJob(draft: Draft, submitted: Submitted): Job {
   };
   draft.addVersion(job, previous);
   return job;
+}
+
+function pastRevertsOf(
+  { spec, previous, revert }: Submitted,
+  version: number,
+  { carried = [], generation }: Pick<Job, "generation" | "carried"> = {},
+): Job["pastReverts"] {
+  const earlier = previous?.pastReverts;
+  if (!revert || !spec.Trigger) return earlier;
+  const { to } = revert;
+  const spared = carried
+    .filter((release) => release.version > to && release.generation === generation)
+    .map((release) => release.version);
+  const latest = { version, to, ...(spared.length > 0 && { spared }) };
+  return [...(earlier ?? []), latest].slice(-PAST_REVERTS_MAX);
 }
 
 /** A revert by the scheduler needs the inputs of the earlier versions that the job carries. */
