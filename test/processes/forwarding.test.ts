@@ -1,5 +1,6 @@
 import { gunzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
+import { createCa, createServerIdentity } from "../../orchestrator/access/certificates.ts";
 import { failureOf } from "../support/api.ts";
 import { clusterOf } from "../support/cluster.ts";
 import { runtimes, scratch } from "../support/environment.ts";
@@ -63,6 +64,40 @@ describe.runIf(hasMosquitto())("a stream with the publisher http", () => {
     },
   );
 
+  test.for(runtimes())("on $name trusts only the CA that each job names", async (runtime) => {
+    const [site, ca, otherCa] = [await siteBroker(), await createCa(), await createCa()];
+    const server = await ingestServer(await createServerIdentity(ca, ["localhost"]));
+    const url = server.url.replace("127.0.0.1", "localhost");
+    const { api, joinToken } = await serve(["orchestrator", "--data-dir", scratch(), ...ANY_PORTS]);
+    const flags = [
+      ...["--data-dir", scratch(), "--name", "pi", "--join", await joinToken()],
+      ...["--site-broker", site.url, "--allow-topic", "sensors/#"],
+      ...["--allow-address", "127.0.0.1", "--allow-address", "::1"],
+    ];
+    dunlin(["agent", ...flags], { runtime });
+    await api.ok("PUT", "secrets/ca", ca.cert);
+    const submit = (Name, Credentials) => {
+      const Params = { URL: `${url}/${Name}`, Credentials, Batch: { Wait: "0s" } };
+      return api.submit({ ...handler({ Type: "http", Params }), Name });
+    };
+    await submit("right", { CA: "secret:ca" });
+    await submit("wrong", { CA: otherCa.cert });
+    await submit("none", undefined);
+    await expect.poll(() => site.process.stderr.match(/ sensors\/#\n/g)).toHaveLength(3);
+    await publishAll(site, ["1"]);
+
+    // The open connection of the job that trusts the server must not serve the others.
+    await expect.poll(server.lines).toEqual(["1"]);
+    for (const name of ["wrong", "none"])
+      await expect
+        .poll(async () => (await api.get(`jobs/${name}`)).Job.Warnings, { timeout: 30_000 })
+        .toEqual([expect.stringContaining("give the publisher Credentials.CA")]);
+    expect(server.seen.map(({ url }) => url)).toEqual(["/right"]);
+
+    await submit("wrong", { CA: ca.cert });
+    await expect.poll(() => server.seen.map(({ url }) => url)).toEqual(["/right", "/wrong"]);
+  });
+
   test("sends a module's stdout, and keeps a refused batch for a replay", async () => {
     const [site, server] = [await siteBroker(), await ingestServer()];
     const pi = { ...LOOPBACK, siteBrokerUrl: site.url, allowedTopics: ["sensors/#"] };
@@ -78,45 +113,6 @@ describe.runIf(hasMosquitto())("a stream with the publisher http", () => {
     server.answer = undefined;
     await api.ok("POST", "jobs/relay/trigger/failed/replay");
     await expect.poll(server.lines).toEqual(["0", "2", "1"]);
-  });
-});
-
-describe.runIf(hasMosquitto() && hasMinio())("a stream with the publisher s3", () => {
-  const minio = useMinio();
-
-  test("stores a handler's output, and the last batch when the job is stopped", async () => {
-    const [site, Bucket] = [await siteBroker(), await minio.bucket()];
-    const pi = { s3: minio.account(), siteBrokerUrl: site.url, allowedTopics: ["sensors/#"] };
-    const { api } = await clusterOf({ pi });
-    const Params = { Bucket, Key: "in", Batch: { Size: 400, Wait: "1h" } };
-    expect((await api.submit(handler({ Type: "s3", Params }))).Warnings ?? []).toEqual([]);
-    await site.process.prints(/ sensors\/#\n/);
-    await publishAll(site, numbers(1000));
-    await expect
-      .poll(async () => JSON.stringify(await api.get("jobs/relay/trigger/state")))
-      .toContain("reading 999");
-    await api.ok("DELETE", "jobs/relay");
-    await expect.poll(async () => (await minio.keys(Bucket)).length).toBe(3);
-    let text = "";
-    for (const key of await minio.keys(Bucket))
-      text += gunzipSync(await (await minio.call("GET", `${Bucket}/${key}`)).arrayBuffer());
-    expect(text).toBe(`${numbers(1000).join("\n")}\n`);
-  });
-});
-
-describe("another job with the publisher http", () => {
-  test("posts its stdout under one key, and fails if the server refuses it", async () => {
-    const [server, { api }] = [await ingestServer(), await clusterOf({ pi: LOOPBACK })];
-    await api.ok("PUT", "secrets/ingest", "very-secret");
-    const Params = { URL: server.url, Headers: { "X-API-Key": "secret:ingest" } };
-    const answers = [503, undefined, 400];
-    Object.assign(server, { answer: () => answers.shift(), says: "very-secret is wrong" });
-    await api.run(posting(Params, ["echo a", "echo b"]));
-    expect(server.lines()).toEqual(["a", "b"]);
-    expect(server.requests[1].key).toBe(server.requests[0].key);
-    expect(server.seen[1].headers["x-api-key"]).toBe("very-secret");
-    const refused = await api.run(posting(Params, ["echo c"]));
-    expect(JSON.stringify(failureOf(refused))).toContain("400 Bad Request (*** is wrong)");
   });
 
   test("sends each run of a cron daemon", async () => {

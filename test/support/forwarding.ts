@@ -10,9 +10,9 @@ export const numbers = (count, from = 0) =>
  * A server that stores batches of lines, and ignores a key that it already has. `server.answer` may
  * return a status to refuse a batch, or "lost" to store it and give no answer.
  */
-export async function ingestServer() {
+export async function ingestServer(tls) {
   const [requests, stored] = [[], new Map()];
-  const server = await webServer(async (request, response) => {
+  const handle = async (request, response) => {
     const body = await buffer(request).catch(() => undefined);
     if (!body) return;
     const { headers } = request;
@@ -23,7 +23,8 @@ export async function ingestServer() {
     if (typeof answer === "number") return response.writeHead(answer).end(server.says);
     stored.set(batch.key, batch.lines);
     if (answer !== "lost") response.end("ok");
-  });
+  };
+  const server = await webServer(handle, "127.0.0.1", tls);
   return Object.assign(server, {
     requests,
     lines: () => [...stored.values()].flat(),

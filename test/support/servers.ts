@@ -1,20 +1,24 @@
 import { once } from "node:events";
 import { createServer, request as forward } from "node:http";
+import { createServer as createSecureServer } from "node:https";
 import { onTestFinished } from "vitest";
 
-/** An HTTP server on loopback for one test. It notes each request in `seen`. */
-export async function webServer(handle, host = "127.0.0.1") {
+/** An HTTP server on loopback for one test. It notes each request in `seen`. `tls` is `{ cert, key }`. */
+export async function webServer(handle, host = "127.0.0.1", tls = undefined) {
   const seen = [];
-  const server = createServer((request, response) => {
-    seen.push({ method: request.method, url: request.url, headers: request.headers });
-    handle(request, response);
-  });
+  const server = (tls ? createSecureServer(tls) : createServer()).on(
+    "request",
+    (request, response) => {
+      seen.push({ method: request.method, url: request.url, headers: request.headers });
+      handle(request, response);
+    },
+  );
   await once(server.listen(0, host), "listening");
   onTestFinished(() => {
     server.close();
     server.closeAllConnections();
   });
-  return { url: `http://${host}:${server.address().port}`, seen };
+  return { url: `${tls ? "https" : "http"}://${host}:${server.address().port}`, seen };
 }
 
 /**
