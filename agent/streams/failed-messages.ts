@@ -1,7 +1,8 @@
+import { Mask } from "../../core/base/mask.ts";
 import type { FailedMessage } from "../../core/model/trigger.ts";
 import { FAILED_EXCERPT } from "../../core/protocol/messages.ts";
 import { UNCOMMITTED_BYTES_MAX } from "./budget.ts";
-import type { FailedDetails, JobQueues } from "./job-queues.ts";
+import type { Excerpt, FailedDetails, JobQueues } from "./job-queues.ts";
 import type { Message } from "./queue.ts";
 
 /** Lists the oldest committed failed messages after that ID, as many as fit in a reply. */
@@ -15,9 +16,7 @@ export async function listFailed(
     const message = {
       id,
       atMs,
-      topic: topic.slice(0, FAILED_EXCERPT.topicLengthMax),
-      payload: payload.toString("base64", 0, FAILED_EXCERPT.payloadBytesMax),
-      bytes: payload.length,
+      ...(details?.masked ?? excerptOf(topic, payload)),
       version: details?.version ?? 0,
       reason: details?.reason ?? "",
       isOutput: details?.output !== undefined,
@@ -28,6 +27,25 @@ export async function listFailed(
     messages.push(message);
   }
   return { messages, hasMore: false };
+}
+
+/** Returns undefined if the message holds none of the secrets. */
+export function maskedExcerptOf(
+  topic: string,
+  payload: Buffer,
+  secrets: readonly string[],
+): Excerpt | undefined {
+  if (!secrets.some((secret) => topic.includes(secret) || payload.includes(secret)))
+    return undefined;
+  return excerptOf(Mask.text(secrets, topic), Mask.bytes(secrets, payload));
+}
+
+function excerptOf(topic: string, payload: Buffer): Excerpt {
+  return {
+    topic: topic.slice(0, FAILED_EXCERPT.topicLengthMax),
+    payload: payload.toString("base64", 0, FAILED_EXCERPT.payloadBytesMax),
+    bytes: payload.length,
+  };
 }
 
 /** Removes the chosen failed messages, and counts them. A replay appends them to their old queue. */

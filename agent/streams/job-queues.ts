@@ -1,7 +1,7 @@
 import { messageOf } from "../../core/base/errors.ts";
 import { RunError } from "../../core/base/failure.ts";
 import { MiB } from "../../core/base/units.ts";
-import type { MqttPublisherParams, TriggerStats } from "../../core/model/trigger.ts";
+import type { FailedMessage, MqttPublisherParams, TriggerStats } from "../../core/model/trigger.ts";
 import { Alarm } from "../../core/platform/clock.ts";
 import { asDamage } from "../../core/platform/level-store.ts";
 import type { Platform } from "../../core/platform/platform.ts";
@@ -41,11 +41,15 @@ export interface BatchRecord {
   extent?: { messages: number; bytes: number; digest: string };
 }
 
+export type Excerpt = Pick<FailedMessage, "topic" | "payload" | "bytes">;
+
 export interface FailedDetails {
   version: number;
   reason: string;
-  /** Set if this is a run's output that the broker refused, and not a message that fired a run. */
+  /** Set if this is output that its destination refused, and not a message that fired a run. */
   output?: OutputDetails;
+  /** What a listing shows of output that holds a secret. The job may no longer have that secret by then. */
+  masked?: Excerpt;
 }
 
 /** What is stored about a job beside its messages. */

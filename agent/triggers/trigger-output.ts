@@ -12,6 +12,8 @@ import {
   type SenderContext,
 } from "../forwarding/sender.ts";
 import type { Publishers } from "../publishers/publisher.ts";
+import { redactedFailure } from "../secrets/redact.ts";
+import { maskedExcerptOf } from "../streams/failed-messages.ts";
 import type { Stream } from "../streams/stream.ts";
 
 /** Output that has no answer by then does not count against its version's health. */
@@ -126,11 +128,14 @@ export class TriggerOutput {
     this.#setAside(entry.message, refusal, topic);
   }
 
-  #setAside(message: OutputMessage, refusal: Failure, topic = message.topic): void {
-    const { stream, counter, clock, version } = this.#options;
+  #setAside(message: OutputMessage, cause: Failure, topic = message.topic): void {
+    const { stream, counter, clock, version, secrets } = this.#options;
+    // A handler may put a secret into its output or its topic, and a refusal may quote the topic.
+    const refusal = redactedFailure(cause, secrets);
+    const masked = maskedExcerptOf(topic, message.payload, secrets);
     counter.count((stats) => withFailure(stats, clock.wallMs(), refusal.message));
     const output = message.details ?? { inputTopic: inputTopicOf(message) };
-    stream.setAside({ ...message, topic }, { version, reason: refusal.message, output });
+    stream.setAside({ ...message, topic }, { version, reason: refusal.message, output, masked });
     this.#reportOutcome(message, refusal);
   }
 

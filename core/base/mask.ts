@@ -17,8 +17,12 @@ export class Mask {
   }
 
   static text(secrets: readonly string[], text: string): string {
+    return Mask.bytes(secrets, Buffer.from(text)).toString();
+  }
+
+  static bytes(secrets: readonly string[], bytes: Uint8Array): Buffer {
     const mask = new Mask(secrets);
-    return Buffer.concat([mask.push(Buffer.from(text)), mask.flush()]).toString();
+    return Buffer.concat([mask.push(bytes), mask.flush()]);
   }
 
   /** Masks the keys, strings and numbers of a JSON text, however they are escaped. The result is JSON. */

@@ -122,7 +122,7 @@ export interface FailedMessage {
   bytes: number;
   version: number;
   reason: string;
-  /** Whether the message is a run's output that the broker refused. */
+  /** Whether the message is output that its destination refused. */
   isOutput: boolean;
 }
 

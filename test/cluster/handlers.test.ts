@@ -101,6 +101,19 @@ describe.skipIf(!hasMosquitto())("a handler", () => {
     await emits("1", "3");
   });
 
+  test("has its secrets masked in a topic that is refused", async () => {
+    const { api, start, send } = await streamSite({}, { allowedTopics: ["in/#", "in/a/ok:rw"] });
+    await api.ok("PUT", "secrets/key", "very-secret");
+    const code = `export const onMessage = (_, state, emit) => emit("a", { topic: "x/" + process.env.KEY });`;
+    const Publisher = { Type: "mqtt", Params: { Topic: "{topic}/ok" } };
+    const Trigger = { MQTT: { Topic: "in/a" } };
+    await start(handlerJob(code, { Trigger, task: { Env: { KEY: "secret:key" }, Publisher } }));
+    await send("1");
+    await expect
+      .poll(async () => (await api.get("jobs/stream/trigger/failed?node=pi")).Items)
+      .toMatchObject([{ Topic: "x/***/ok", Reason: expect.stringContaining("x/***/ok") }]);
+  });
+
   test("may be asynchronous, and takes and emits bytes", async () => {
     const { site, start, send, emits } = await streamSite();
     const code = `export async function onMessage({ bytes, text }, state, emit) {

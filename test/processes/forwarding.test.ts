@@ -6,6 +6,7 @@ import { clusterOf } from "../support/cluster.ts";
 import { runtimes, scratch } from "../support/environment.ts";
 import { ingestServer, numbers } from "../support/forwarding.ts";
 import { SHELL, wasmJob } from "../support/guests.ts";
+import { handlerJob, streamSite } from "../support/handlers.ts";
 import { hasMosquitto, siteBroker } from "../support/mosquitto.ts";
 import { ANY_PORTS, dunlin, serve } from "../support/processes.ts";
 import { hasMinio, useMinio } from "../support/services.ts";
@@ -113,6 +114,62 @@ describe.runIf(hasMosquitto())("a stream with the publisher http", () => {
     server.answer = undefined;
     await api.ok("POST", "jobs/relay/trigger/failed/replay");
     await expect.poll(server.lines).toEqual(["0", "2", "1"]);
+  });
+
+  test("masks a secret in refused output, and still replays the output whole", async () => {
+    const [{ api, start, send }, server] = [await streamSite({}, LOOPBACK), await ingestServer()];
+    await api.ok("PUT", "secrets/key", "very-secret");
+    const code = `export function onMessage({ text }, state, emit) {
+      emit({ key: process.env.KEY }, { topic: text + "/" + process.env.KEY });
+    }`;
+    const Publisher = { Type: "http", Params: { URL: server.url, Batch: { Wait: "0s" } } };
+    const failed = async () => (await api.get("jobs/stream/trigger/failed?node=pi")).Items;
+    server.answer = () => 422;
+    await start(handlerJob(code, { task: { Env: { KEY: "secret:key" }, Publisher } }));
+    await send("a");
+    await expect.poll(failed).toMatchObject([{ Topic: "a/***", Text: '{"key":"***"}', Size: 13 }]);
+    server.answer = undefined;
+    await api.ok("POST", "jobs/stream/trigger/failed/replay?node=pi");
+    await expect.poll(server.lines).toEqual(['{"key":"very-secret"}']);
+  });
+});
+
+describe.runIf(hasMosquitto() && hasMinio())("a stream with the publisher s3", () => {
+  const minio = useMinio();
+
+  test("stores a handler's output, and the last batch when the job is stopped", async () => {
+    const [site, Bucket] = [await siteBroker(), await minio.bucket()];
+    const pi = { s3: minio.account(), siteBrokerUrl: site.url, allowedTopics: ["sensors/#"] };
+    const { api } = await clusterOf({ pi });
+    const Params = { Bucket, Key: "in", Batch: { Size: 400, Wait: "1h" } };
+    expect((await api.submit(handler({ Type: "s3", Params }))).Warnings ?? []).toEqual([]);
+    await site.process.prints(/ sensors\/#\n/);
+    await publishAll(site, numbers(1000));
+    await expect
+      .poll(async () => JSON.stringify(await api.get("jobs/relay/trigger/state")))
+      .toContain("reading 999");
+    await api.ok("DELETE", "jobs/relay");
+    await expect.poll(async () => (await minio.keys(Bucket)).length).toBe(3);
+    let text = "";
+    for (const key of await minio.keys(Bucket))
+      text += gunzipSync(await (await minio.call("GET", `${Bucket}/${key}`)).arrayBuffer());
+    expect(text).toBe(`${numbers(1000).join("\n")}\n`);
+  });
+});
+
+describe("another job with the publisher http", () => {
+  test("posts its stdout under one key, and fails if the server refuses it", async () => {
+    const [server, { api }] = [await ingestServer(), await clusterOf({ pi: LOOPBACK })];
+    await api.ok("PUT", "secrets/ingest", "very-secret");
+    const Params = { URL: server.url, Headers: { "X-API-Key": "secret:ingest" } };
+    const answers = [503, undefined, 400];
+    Object.assign(server, { answer: () => answers.shift(), says: "very-secret is wrong" });
+    await api.run(posting(Params, ["echo a", "echo b"]));
+    expect(server.lines()).toEqual(["a", "b"]);
+    expect(server.requests[1].key).toBe(server.requests[0].key);
+    expect(server.seen[1].headers["x-api-key"]).toBe("very-secret");
+    const refused = await api.run(posting(Params, ["echo c"]));
+    expect(JSON.stringify(failureOf(refused))).toContain("400 Bad Request (*** is wrong)");
   });
 
   test("sends each run of a cron daemon", async () => {

@@ -106,7 +106,7 @@ export const FailedMessageView = z.object({
   Time: time.describe("When it arrived, by the node's clock"),
   JobVersion: z.int(),
   Reason: z.string(),
-  IsOutput: z.boolean().describe("True for a run's output that the broker refused"),
+  IsOutput: z.boolean().describe("True for output that its destination refused"),
   Topic: z.string(),
   Size: z.int().describe("The size of the whole payload, in bytes"),
   Payload: z.string().describe("The payload's first 64 KiB, in base64"),
