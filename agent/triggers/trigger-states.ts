@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
+import { FAILURE_TEXT_MAX } from "../../core/base/failure.ts";
 import {
   NO_TRIGGER_STATS,
   STATS_INTERVAL_MS,
@@ -61,7 +62,7 @@ export class TriggerStates {
       .filter(isKnown)
       .map(([jobId, { tally }]): [string, TriggerStats] => {
         const { runs, failed, dropped } = this.#saved.get(jobId) ?? NO_TRIGGER_STATS;
-        const [waitsBecause] = this.#waits.get(jobId)?.values() ?? [];
+        const waitsBecause = joined([...(this.#waits.get(jobId)?.values() ?? [])]);
         return [jobId, { ...tally, runs, failed, dropped, waitsBecause }];
       });
     return reported.length > 0 ? Object.fromEntries(reported) : undefined;
@@ -135,4 +136,13 @@ export class TriggerStates {
     for (const { jobId, state } of states)
       if (this.#states.has(jobId)) this.#saved.set(jobId, state.tally);
   }
+}
+
+/** Every reason is given, since one wait often causes another, as an outage causes a full queue. */
+function joined(reasons: string[]): string | undefined {
+  const text = [...new Set(reasons)].reduce(
+    (all, reason) => (all ? `${all.replace(/\.$/, "")}. Also, ${reason}` : reason),
+    "",
+  );
+  return text.slice(0, FAILURE_TEXT_MAX) || undefined;
 }

@@ -116,6 +116,21 @@ describe.runIf(hasMosquitto())("a stream with the publisher http", () => {
     await expect.poll(server.lines).toEqual(["0", "2", "1"]);
   });
 
+  test("warns of both a full queue and the outage that has filled it", async () => {
+    const [{ api, start, send }, server] = [await streamSite({}, LOOPBACK), await ingestServer()];
+    server.answer = () => 503;
+    const task = { Publisher: { Type: "http", Params: { URL: server.url } } };
+    await start(
+      handlerJob(Code, { Trigger: { MQTT: { Topic: "in/#" }, QueueSize: "16KiB" }, task }),
+    );
+    await send(...numbers(900));
+    await expect
+      .poll(async () => (await api.get("jobs/stream")).Job.Warnings, { timeout: 30_000 })
+      .toEqual([
+        expect.stringMatching(/(?=.*queue of 16 KiB is full)(?=.*503 Service Unavailable)/),
+      ]);
+  });
+
   test("masks a secret in refused output, and still replays the output whole", async () => {
     const [{ api, start, send }, server] = [await streamSite({}, LOOPBACK), await ingestServer()];
     await api.ok("PUT", "secrets/key", "very-secret");
