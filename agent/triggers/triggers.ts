@@ -24,7 +24,7 @@ import { fire } from "./fire.ts";
 import type { TriggerContext } from "./firing.ts";
 import { LightRunner } from "./light-run.ts";
 import { loaders } from "./loaders.ts";
-import { watchTopic } from "./mqtt-trigger.ts";
+import { watchQueue } from "./message-trigger.ts";
 import { TriggerOutput } from "./trigger-output.ts";
 import type { TriggerStates } from "./trigger-states.ts";
 
@@ -153,7 +153,7 @@ export class Triggers implements TriggerWrapper {
           saveLastScheduled: (atMs) => states.saveLastScheduled(jobId, { atMs, schedule }),
         });
       }
-      if (!stream) throw new Error("an MQTT trigger has no queue");
+      if (!stream) throw new Error("a stream's trigger has no queue");
       const { task } = parentRun;
       const consume = async (signal: AbortSignal): Promise<never> => {
         if (descriptorOf(task.Engine).runsHandlers) {
@@ -161,7 +161,7 @@ export class Triggers implements TriggerWrapper {
           const published = isPublished ? output : undefined;
           await runHandler({ ...parts, stream, output: published, version, task, trigger, signal });
         }
-        return await watchTopic(trigger, stream, version, { ...context, signal });
+        return await watchQueue(trigger, stream, version, { ...context, signal });
       };
       if (!trigger.File || !policy) return await consume(signal);
       const { whileFollowing } = await loaders.files();

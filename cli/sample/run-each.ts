@@ -1,5 +1,5 @@
 import { STDIN_BYTES_MAX } from "../../agent/engines/engine.ts";
-import { batchRulesOf, messageInput } from "../../agent/triggers/mqtt-trigger.ts";
+import { batchRulesOf, messageInput } from "../../agent/triggers/message-trigger.ts";
 import { parseDuration } from "../../core/base/duration.ts";
 import type { SampleMessage } from "./read-sample.ts";
 import type { SampleRun } from "./sample-run.ts";

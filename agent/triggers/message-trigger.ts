@@ -58,7 +58,7 @@ export function messageInput(
 }
 
 /** Fires for each message in the job's input queue, or for each batch of them. */
-export async function watchTopic(
+export async function watchQueue(
   { MQTT, File, Concurrency }: StreamTrigger,
   stream: Stream,
   version: number,
