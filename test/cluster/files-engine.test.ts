@@ -19,10 +19,6 @@ import { failureOf, form } from "../support/api.ts";
 import { clusterOf } from "../support/cluster.ts";
 import { scratch } from "../support/environment.ts";
 
-const clock = {
-  ...systemClock,
-  after: (ms, ring) => systemClock.after(ms === 10_000 ? 50 : ms, ring),
-};
 const jobOf = (Files, more, task) => ({
   Name: "config",
   Type: "daemon",
@@ -35,8 +31,13 @@ const modeOf = (path) => (statSync(path).mode & 0o777).toString(8);
 
 async function device(labels = { site: "oslo" }) {
   const root = scratch();
+  // The checks for drift are hurried, but not the agent's wait for its first runner, which is as long.
+  let checkMs = 10_000;
+  const after = (ms, ring) => systemClock.after(ms === 10_000 ? checkMs : ms, ring);
+  const clock = { ...systemClock, after };
   const options = { allowedPaths: [`${root}:rw`], labels, clock };
   const cluster = await clusterOf({ pi: options });
+  checkMs = 50;
   return { cluster, api: cluster.api, options, at: (name) => join(root, name), root };
 }
 
