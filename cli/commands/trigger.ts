@@ -106,7 +106,7 @@ export async function showState(id: string, flags: NodeFlags): Promise<void> {
   const { Items, Missing } = await clientFor(flags).handlerStates(id, flags.node);
   const lines = Items.map(({ NodeID, Text }) => ({
     // Parsed JSON has raw control characters only as white space.
-    escaped: `${flags.node ? undefined : `${NodeID}: `}${escapeControls(Text.replace(/[\t\n\r]/g, ""))}`,
+    escaped: `${flags.node ? "" : `${NodeID}: `}${escapeControls(Text.replace(/[\t\n\r]/g, ""))}`,
   }));
   printOutput(flags, Items, ...lines);
   if (Items.length + Missing.length === 0) printStderr(NOT_ACTIVE);

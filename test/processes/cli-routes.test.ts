@@ -105,6 +105,7 @@ test("every route is reached by a command, and each command answers in JSON", {
   const ticking = { Trigger: { Every: "1h" }, task: { Publisher: undefined } };
   await api.submit(handlerJob("export function onTick() {}", ticking));
   await expect.poll(() => text("job state stream")).toBe("pi: {}\n");
+  expect(await text("job state stream --node pi")).toBe("{}\n");
   expect(await json("job state stream")).toEqual([{ NodeID: "pi", State: {}, Text: "{}" }]);
   await expect.poll(() => json("job trigger stream --history --node pi")).not.toEqual([]);
   expect((await start("job reset-state stream").done).stderr).toContain("add --yes");
