@@ -1,10 +1,10 @@
 import * as z from "zod";
-import { KiB } from "../../core/base/units.ts";
-import type { SqlEnd, SqlHead } from "../../core/model/task/engines/sql.ts";
+import { MiB } from "../../core/base/units.ts";
+import { FOUND_TYPES, type SqlEnd, type SqlHead } from "../../core/model/task/engines/sql.ts";
 
 export const NEWLINE = 0x0a;
 const OPENING_BRACKET = 0x5b;
-const EDGE_BYTES_MAX = 256 * KiB;
+const EDGE_BYTES_MAX = MiB;
 
 const headSchema: z.ZodType<SqlHead> = z.object({ Columns: z.array(z.string()).min(1) });
 const endSchema: z.ZodType<SqlEnd> = z.object({
@@ -13,6 +13,16 @@ const endSchema: z.ZodType<SqlEnd> = z.object({
     Count: z.int().min(0),
     Examples: z.array(z.object({ File: z.string(), Line: z.number(), Reason: z.string() })),
   }),
+  Types: z
+    .array(
+      z.object({
+        Table: z.string(),
+        Column: z.string(),
+        Type: z.enum(FOUND_TYPES),
+        Example: z.object({ File: z.string(), Line: z.number(), Text: z.string() }).optional(),
+      }),
+    )
+    .optional(),
 });
 
 /** Reads the first and the last line of a query's output, and counts the rows without parsing them. */

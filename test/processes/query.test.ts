@@ -34,6 +34,52 @@ function readingsOf(site, count, seed) {
 const csvOf = (rows, columns) =>
   [columns, ...rows.map((row) => columns.map((name) => row[name])), []].join("\n");
 
+async function joinAgent(hub, name, cwd, ...more) {
+  const flags = ["--data-dir", scratch(), "--name", name, "--allow-path", cwd, ...more];
+  await dunlin(["agent", "--join", await hub.joinToken(), ...flags], { cwd }).prints(
+    /is connected/,
+  );
+}
+
+test.runIf(canCompare)("a column has one type on all nodes", async () => {
+  const hub = await serve(["orchestrator", "--data-dir", scratch(), ...ANY_PORTS]);
+  const files = {
+    a: "ID,Value,n,state\n7,21,NA,ERR\n130,3,NA,ERR\n",
+    b: "id,value,n,state\n007,20.5,4,1\n",
+  };
+  for (const [name, content] of Object.entries(files))
+    await joinAgent(hub, name, spoolOf({ "t.csv": content }));
+  const ask = async (Query, Merge, Types) => {
+    const Tables = { t: { Path: `${OWN}/t.csv`, Types } };
+    return hub.api.ok("POST", "/api/v1/query", { Query, Merge, Tables });
+  };
+
+  expect(await ask("SELECT id, value / 2, n, id = '007' FROM t")).toMatchObject({
+    Rows: [
+      ["a", "7", 10.5, null, 0],
+      ["a", "130", 1.5, null, 0],
+      ["b", "007", 10.25, 4, 1],
+    ],
+    Missing: [],
+  });
+  const sums = "SELECT sum(value) AS total, count(*) AS n FROM t WHERE value > 20";
+  const halves = await ask(sums, "SELECT total / (2 * n) FROM results", { VALUE: "number" });
+  expect(halves.Rows).toEqual([[10.5], [10.25]]);
+
+  const mean = "SELECT avg(state) FROM t";
+  expect(await ask(mean)).toMatchObject({
+    Rows: [["b", 1]],
+    Missing: [{ Node: "a", Reason: expect.stringMatching(/"ERR" in .*t\.csv, line 2.*Types/) }],
+  });
+  expect(await ask(mean, undefined, { state: "number" })).toMatchObject({
+    Rows: [
+      ["a", null],
+      ["b", 1],
+    ],
+    Unreadable: { Count: 2 },
+  });
+});
+
 test.runIf(canCompare)(
   "the guide's query gives what sqlite3 gives for all data together",
   async () => {
@@ -50,16 +96,7 @@ test.runIf(canCompare)(
           Object.entries(files).map(([name, part]) => [name, csvOf(part, columns)]),
         ),
       );
-      const flags = [
-        "--name",
-        `pi-${index}`,
-        "--label",
-        `site=${rows[0].site}`,
-        "--allow-path",
-        cwd,
-      ];
-      const args = ["agent", "--join", await hub.joinToken(), "--data-dir", scratch(), ...flags];
-      await dunlin(args, { cwd }).prints(/is connected/);
+      await joinAgent(hub, `pi-${index}`, cwd, "--label", `site=${rows[0].site}`);
     }
 
     const command = blocksOf("docs/guides/queries.md")[0]

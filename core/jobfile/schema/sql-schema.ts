@@ -2,7 +2,7 @@ import type * as z from "zod";
 import { quote } from "../../base/messages.ts";
 import { MiB } from "../../base/units.ts";
 import {
-  COLUMN_TYPES,
+  GIVEN_TYPES,
   type SqlParams,
   type SqlTable,
   TABLE_FORMATS,
@@ -51,9 +51,9 @@ const table: z.ZodType<SqlTable> = fields({
   Columns: boundedList(text(256), 1, 1000)
     .optional()
     .describe("The names of the columns of files without a header"),
-  Types: freeTextMap(oneOf(COLUMN_TYPES))
+  Types: freeTextMap(oneOf(GIVEN_TYPES))
     .transform((types) => (Object.keys(types).length > 0 ? types : undefined))
-    .describe("The type of a column, by its name: text or number"),
+    .describe("The type of a column, by its name: text, number or real"),
   Encoding: text(64).optional().describe("The encoding of text files, if it is not UTF-8"),
   Pattern: text()
     .optional()

@@ -7,7 +7,7 @@ import { groupBy } from "../../../core/base/group-by.ts";
 import { listSome, quote } from "../../../core/base/messages.ts";
 import type { Execution } from "../../../core/model/execution.ts";
 import { hasEnded, type Job } from "../../../core/model/job.ts";
-import type { SqlEnd } from "../../../core/model/task/engines/sql.ts";
+import { nameKey, type SqlEnd } from "../../../core/model/task/engines/sql.ts";
 import type { NodeRows } from "../../query/merger.ts";
 import { OutputOutline } from "../../query/output-outline.ts";
 import { explainWaiting } from "../../scheduler/queries/explain.ts";
@@ -20,7 +20,7 @@ const NODES_PER_TURN = 200;
 const EXAMPLES_MAX = 10;
 const COLUMNS_NAMED_MAX = 12;
 
-export interface Answered extends NodeRows, Pick<SqlEnd, "Unreadable"> {
+export interface Answered extends NodeRows, Pick<SqlEnd, "Unreadable" | "Types"> {
   columns: string[];
 }
 
@@ -30,12 +30,17 @@ export interface Missing {
   failure?: Failure;
 }
 
-/** Sorts every node that the query was for into those with rows that can be merged, and the others. */
+export interface Outcomes {
+  answered: Answered[];
+  missing: Missing[];
+}
+
+/** Sorts every node that the job was for into those with whole rows, and the others. */
 export async function collect(
   services: Services,
   job: Job,
   signal: AbortSignal,
-): Promise<{ answered: Answered[]; missing: Missing[] }> {
+): Promise<Outcomes> {
   const { records, writer, now } = services;
   const executions = await records.executionsOf(job);
   const byId = new Map(executions.map((each) => [each.id, each]));
@@ -59,16 +64,20 @@ export async function collect(
         failure: execution?.failure,
       });
   }
+  return { answered: all, missing };
+}
 
-  // The nodes' files may differ, and `SELECT *` then gives different columns. The commonest are used.
-  const groups = groupBy(all, ({ columns }) => JSON.stringify(columns.toSorted()));
+/** The nodes' files may differ, and `SELECT *` then gives different columns. The commonest are used. */
+export function withSameColumns({ answered: all, missing: before }: Outcomes): Outcomes {
+  const missing = [...before];
+  const groups = groupBy(all, ({ columns }) => JSON.stringify(columns.map(nameKey).sort()));
   const [answered = [], ...others] = [...groups.values()].sort((a, b) => b.length - a.length);
   const named = (columns: string[] = []): string => listSome(columns.map(quote), COLUMNS_NAMED_MAX);
   for (const { Node, columns } of others.flat()) {
     const Reason = `has the columns ${named(columns)}, and the answer has ${named(answered[0]?.columns)}. Name the columns in place of *.`;
     missing.push({ Node, Reason });
   }
-  return { answered, missing: missing.sort((a, b) => (a.Node < b.Node ? -1 : 1)) };
+  return { answered, missing };
 }
 
 export function unreadableIn(answered: Answered[]): QueryReply["Unreadable"] {
@@ -96,7 +105,8 @@ async function rowsOf(services: Services, execution: Execution): Promise<Answere
   const { columns, end, size } = outline;
   if (!columns || !end) return undefined;
   const Labels = services.writer.state.node(execution.nodeId)?.info.labels ?? {};
-  return { Node: execution.nodeId, Labels, size, read, columns, Unreadable: end.Unreadable };
+  const { Unreadable, Types } = end;
+  return { Node: execution.nodeId, Labels, size, read, columns, Unreadable, Types };
 }
 
 function reasonOf(job: Job, { State, Reason }: NodeOutcome, execution?: Execution): string {

@@ -9,8 +9,9 @@ import type { Merged } from "../../query/merger.ts";
 import { disconnectSignal, type RouteContext, type Services } from "../framework/context.ts";
 import type { AddRoute } from "../framework/operation.ts";
 import { NAMESPACE, oneNamespace } from "../framework/parameters.ts";
-import { type Answered, collect, unreadableIn } from "../query/collect.ts";
+import { type Answered, collect, type Outcomes, unreadableIn } from "../query/collect.ts";
 import { checkFailures, statementError } from "../query/failures.ts";
+import { askWithSameTypes } from "../query/same-types.ts";
 import { waitForNodes } from "../query/wait-for-nodes.ts";
 import { submit } from "../submit/submission.ts";
 
@@ -39,7 +40,10 @@ export function queryRoutes(add: AddRoute, services: Services): void {
     request: QueryRequest,
     signal: AbortSignal,
   ): Promise<Response> {
-    const submission = readSubmission(queryJob(request, oneNamespace(c)));
+    const submissionOf = (asked: QueryRequest): ReturnType<typeof readSubmission> =>
+      readSubmission(queryJob(asked, oneNamespace(c)));
+    // A request that makes no valid job is refused before it takes a turn in the sandbox.
+    submissionOf(request);
     merger.admit(signal);
     const check = async (field: "Query" | "Merge", columns?: string[]): Promise<void> => {
       const statement = request[field];
@@ -49,12 +53,17 @@ export function queryRoutes(add: AddRoute, services: Services): void {
     await check("Query");
     await check("Merge");
 
-    const submitted = await submit(services, c, { submission, uploads: new Map() });
-    const { jobId } = submitted;
+    const jobIds: string[] = [];
     const checkMerge = request.Merge ? (columns: string[]) => check("Merge", columns) : undefined;
-    const { answered, missing } = await waitForNodes(services, submitted, checkMerge, signal)
-      .then((job) => collect(services, job, signal))
-      .finally(() => stopIfLive(jobId));
+    const ask = async (asked: QueryRequest): Promise<Outcomes> => {
+      const submission = submissionOf(asked);
+      const submitted = await submit(services, c, { submission, uploads: new Map() });
+      jobIds.push(submitted.jobId);
+      return waitForNodes(services, submitted, checkMerge, signal)
+        .then((job) => collect(services, job, signal))
+        .finally(() => stopIfLive(submitted.jobId));
+    };
+    const { answered, missing } = await askWithSameTypes(request, ask);
     if (answered.length + missing.length === 0)
       throw new DunlinError(
         "NotFound",
@@ -65,7 +74,7 @@ export function queryRoutes(add: AddRoute, services: Services): void {
 
     const { columns, rows } = await merge(request, answered, signal);
     const reply: Omit<QueryReply, "Rows"> = {
-      JobID: jobId,
+      JobID: jobIds[0] as string,
       Answered: answered.map(({ Node }) => Node),
       Missing: missing.map(({ Node, Reason }) => ({ Node, Reason })),
       Unreadable: unreadableIn(answered),

@@ -11,8 +11,17 @@ export const TABLE_FORMATS = [
 ] as const;
 export type TableFormat = (typeof TABLE_FORMATS)[number];
 
-export const COLUMN_TYPES = ["text", "number"] as const;
-export type ColumnType = (typeof COLUMN_TYPES)[number];
+export type ColumnType = "text" | "number";
+
+/** The types that a job can give a column. With `real`, whole numbers are REAL too. */
+export const GIVEN_TYPES = ["text", "number", "real"] as const;
+export type GivenType = (typeof GIVEN_TYPES)[number];
+
+/**
+ * What a column's values are on one node. `text` stays text whatever other values join it, as 007
+ * does. `words` are too few to tell names from a sensor's faults. `missing` has only words such as NA.
+ */
+export const FOUND_TYPES = ["integer", "real", "text", "words", "missing"] as const;
 
 /** The tables that every node has. */
 export const NODE_TABLES = ["node_labels", "node_disks", "node_interfaces", "node_usb"] as const;
@@ -37,7 +46,7 @@ export interface SqlTable {
   /** The names of the columns of CSV files that have no header. */
   Columns?: string[];
   /** The types of some of the columns, by name. */
-  Types?: Record<string, ColumnType>;
+  Types?: Record<string, GivenType>;
   /** The encoding of text files that have no byte-order mark, if it is not UTF-8. */
   Encoding?: string;
   /** A regular expression for the lines of a log. Each named group becomes a column. */
@@ -83,6 +92,16 @@ export interface SqlEnd {
   Rows: number;
   /** The rows of the tables that could not be read. Only the first few are listed. */
   Unreadable: { Count: number; Examples: UnreadableRow[] };
+  /** The columns of text files that the query read, unless they had no value. */
+  Types?: FoundType[];
+}
+
+export interface FoundType {
+  Table: string;
+  Column: string;
+  Type: (typeof FOUND_TYPES)[number];
+  /** A value that is not a number. */
+  Example?: { File: string; Line: number; Text: string };
 }
 
 export interface UnreadableRow {
@@ -100,6 +119,11 @@ export interface UnreadableRow {
 export interface ResultsOfNode {
   Node: string;
   Labels: Record<string, string>;
+}
+
+/** SQLite ignores the case of ASCII letters in names. */
+export function nameKey(name: string): string {
+  return name.replace(/[A-Z]+/g, (letters) => letters.toLowerCase());
 }
 
 /** The part of a table's path before its first wildcard. That file or directory must be an input. */

@@ -1,4 +1,8 @@
-import type { ColumnType } from "../../../../../core/model/task/engines/sql.ts";
+import {
+  type ColumnType,
+  type FoundType,
+  nameKey,
+} from "../../../../../core/model/task/engines/sql.ts";
 
 export const NULL = 0;
 /** A safe integer, in `number`. */
@@ -144,17 +148,14 @@ export interface Table {
   survey?(): boolean;
   /** Adds a column if the files are empty, and so can't tell. Returns true if it did. */
   allowColumn?(name: string): boolean;
+  /** The types of the columns that were scanned, if they follow from this node's values. */
+  foundTypes?(): Omit<FoundType, "Table">[];
 }
 
 export const FILE_COLUMN = "_file";
 
 /** SQLite allows 2,000, and one is {@link FILE_COLUMN}. */
 export const COLUMNS_MAX = 1999;
-
-/** SQLite ignores the case of ASCII letters in names. */
-export function nameKey(name: string): string {
-  return name.replace(/[A-Z]+/g, (letters) => letters.toLowerCase());
-}
 
 /** A name that is taken gets a suffix, as it does in a subquery. */
 export function uniqueNames(names: string[]): string[] {

@@ -53,8 +53,13 @@ export async function runQuery({ request, wasi }: Session, query: SqlParams): Pr
         const statement = await prepare(sqlite, planner, query, tables, context);
         if (query.CompileOnly) throw new GuestExit(0);
         const Rows = addRows(statement, answer, query.MaxRows);
+        const unreadable = context.unreadable.summary();
         answer.end(
-          JSON.stringify({ Rows, Unreadable: context.unreadable.summary() } satisfies SqlEnd),
+          JSON.stringify({
+            Rows,
+            Unreadable: unreadable,
+            Types: foundTypes(tables),
+          } satisfies SqlEnd),
         );
         throw new GuestExit(0);
       } catch (error) {
@@ -91,6 +96,13 @@ async function prepare(
   const statement = prepareQuery(connection, query.Query);
   planner.needsRowIds = statement.hasOpcode("Rowid");
   return statement;
+}
+
+function foundTypes(tables: Tables): SqlEnd["Types"] {
+  const found = [...tables].flatMap(
+    ([Table, table]) => table.foundTypes?.().map((each) => ({ Table, ...each })) ?? [],
+  );
+  return found.length > 0 ? found : undefined;
 }
 
 function survey(tables: Tables): boolean {

@@ -1,5 +1,5 @@
 import { listSome, quote } from "../../../../../../core/base/messages.ts";
-import type { SqlTable } from "../../../../../../core/model/task/engines/sql.ts";
+import { nameKey, type SqlTable } from "../../../../../../core/model/task/engines/sql.ts";
 import { invalidQuery } from "../errors.ts";
 import type { Files, Listed } from "../files.ts";
 import {
@@ -8,7 +8,6 @@ import {
   type Column,
   ColumnUnion,
   type Condition,
-  nameKey,
   type OrderTerm,
   quoteName,
   type Rows,

@@ -1,6 +1,10 @@
 import type { RunError } from "../../../../../../core/base/failure.ts";
 import { quote } from "../../../../../../core/base/messages.ts";
-import type { ColumnType } from "../../../../../../core/model/task/engines/sql.ts";
+import type {
+  ColumnType,
+  FoundType,
+  GivenType,
+} from "../../../../../../core/model/task/engines/sql.ts";
 import { invalidQuery } from "../errors.ts";
 import {
   EMPTY,
@@ -39,14 +43,15 @@ export function spellingIn(records: Records, field: number): number {
 /** What a column's values have spelled so far, in all of its files. Its type follows from that. */
 export class ColumnProfile {
   readonly name: string;
-  readonly givenType: ColumnType | undefined;
+  readonly givenType: GivenType | undefined;
   #spellings = 0;
   #numberCount = 0;
   #wordCount = 0;
   readonly #words = new Set<string>();
   #firstWord: { path: string; line: number; text: string; isAboveNumbers: boolean } | undefined;
+  #firstIdentifier: { path: string; line: number; text: string } | undefined;
 
-  constructor(name: string, givenType: ColumnType | undefined) {
+  constructor(name: string, givenType: GivenType | undefined) {
     this.name = name;
     this.givenType = givenType;
   }
@@ -54,6 +59,8 @@ export class ColumnProfile {
   add(spelling: number, records: Records, field: number, path: string): void {
     this.#spellings |= spelling;
     if ((spelling & (NUMERIC | QUOTED_NUMBER)) === NUMERIC) this.#numberCount++;
+    if (spelling & IDENTIFIER)
+      this.#firstIdentifier ??= { path, line: records.line, text: records.textOf(field) };
     if (!(spelling & WORDS)) return;
     this.#wordCount++;
     // A few values tell how varied the column is, and making a string of each would be slow.
@@ -73,7 +80,7 @@ export class ColumnProfile {
 
   /** A column without any value has no type, and neither has one with an {@link ambiguity}. */
   get type(): ColumnType | undefined {
-    if (this.givenType) return this.givenType;
+    if (this.givenType) return this.givenType === "text" ? "text" : "number";
     if (this.isSurelyText) return "text";
     if (this.#numberCount === 0) {
       if (this.#wordCount === 0 && this.#spellings & QUOTED_NUMBER) return "number";
@@ -82,6 +89,17 @@ export class ColumnProfile {
     if (this.#wordCount === 0) return "number";
     const isNames = this.#words.size > 1 && !(this.#spellings & (FRACTION | UNCLEAR));
     return isNames && this.#wordCount >= this.#numberCount ? "text" : undefined;
+  }
+
+  /** What the orchestrator compares with other nodes. A column without a type has nothing to compare. */
+  found(isReal: boolean): Omit<FoundType, "Table"> | undefined {
+    const Column = this.name;
+    if (!this.type) return undefined;
+    if (this.type === "number") return { Column, Type: isReal ? "real" : "integer" };
+    const first = this.#firstWord ?? this.#firstIdentifier;
+    const Example = first && { File: first.path, Line: first.line, Text: first.text.slice(0, 40) };
+    if (this.isSurelyText) return { Column, Type: "text", Example };
+    return { Column, Type: first ? "words" : "missing", Example };
   }
 
   get ambiguity(): RunError | undefined {

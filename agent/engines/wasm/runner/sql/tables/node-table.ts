@@ -1,6 +1,7 @@
+import { nameKey } from "../../../../../../core/model/task/engines/sql.ts";
 import type { NodeTableRows } from "../../../runner-protocol.ts";
 import { callHost } from "../../../to-host/stdio.ts";
-import { nameKey, scanInTurn, type Table } from "../row.ts";
+import { scanInTurn, type Table } from "../row.ts";
 
 /** Asks the agent for a built-in table. Returns `undefined` if it has none of that name. */
 export function openNodeTable(name: string): Table | undefined {

@@ -1,9 +1,10 @@
 import { listSome } from "../../../../../../core/base/messages.ts";
-import type {
-  ResultsOfNode,
-  SqlEnd,
-  SqlHead,
-  SqlValue,
+import {
+  nameKey,
+  type ResultsOfNode,
+  type SqlEnd,
+  type SqlHead,
+  type SqlValue,
 } from "../../../../../../core/model/task/engines/sql.ts";
 import { invalidQuery } from "../errors.ts";
 import type { Files, Listed } from "../files.ts";
@@ -29,7 +30,7 @@ export class ResultsTable implements Table {
   readonly columns: Column[];
   rowsEstimate = 0;
   readonly #open: () => ResultsReader;
-  /** The columns in which some nodes have IDs as text, and others have the same kind of ID as numbers. */
+  /** The columns in which some nodes have IDs as text and others as numbers, as databases may. */
   readonly #identifiers: number[];
 
   constructor(files: Files, listed: Listed[]) {
@@ -163,10 +164,10 @@ class ResultsReader {
     }
     const isSame =
       names.length === this.names.length && names.every((name, at) => name === this.names[at]);
-    const known = isSame ? [] : uniqueNames(this.names);
+    const known = isSame ? [] : uniqueNames(this.names).map(nameKey);
     this.#targets = isSame
       ? this.cells
-      : uniqueNames(names).flatMap((name) => this.cells[known.indexOf(name)] ?? []);
+      : uniqueNames(names).flatMap((name) => this.cells[known.indexOf(nameKey(name))] ?? []);
     if (names.length === this.names.length && this.#targets.length === names.length) return;
     throw invalidQuery(
       `The node ${this.node} has the columns ${listSome(names, 20)}, and ${this.#firstNode} has ${listSome(this.names, 20)}`,

@@ -1,12 +1,15 @@
 import { quote, suggest } from "../../../../../../core/base/messages.ts";
-import type { SqlTable } from "../../../../../../core/model/task/engines/sql.ts";
+import {
+  type FoundType,
+  nameKey,
+  type SqlTable,
+} from "../../../../../../core/model/task/engines/sql.ts";
 import { invalidQuery, Restart } from "../errors.ts";
 import { changedWhileRead } from "../files.ts";
 import {
   type Cell,
   COLUMNS_MAX,
   type Column,
-  nameKey,
   type Scan,
   type ScanRequest,
   scanInTurn,
@@ -57,6 +60,8 @@ export class TextTable implements Table {
   readonly #options: SqlTable;
   readonly #files: TextFile[];
   readonly #unreadable: Unreadable;
+  /** The {@link nameKey} of each column that a scan has read. */
+  readonly #scanned = new Set<string>();
   #profiles: ColumnProfile[] = [];
   #columnsByName = new Map<string, number>();
 
@@ -93,12 +98,21 @@ export class TextTable implements Table {
     return true;
   }
 
+  foundTypes(): Omit<FoundType, "Table">[] {
+    return this.#profiles.flatMap((profile, at) =>
+      this.#scanned.has(nameKey(profile.name))
+        ? (profile.found(this.columns[at]?.isReal ?? false) ?? [])
+        : [],
+    );
+  }
+
   scan({ used, cells }: ScanRequest): Scan {
+    for (const at of used) this.#scanned.add(nameKey((this.columns[at] as Column).name));
     const problem = used.map((column) => this.#profiles[column]?.ambiguity).find(Boolean);
     if (problem) this.#doubt(problem);
     // A row with text in a column that must have numbers is left out, whichever columns are used.
-    const checked = this.#profiles.flatMap(({ givenType }, at) =>
-      givenType === "number" ? at : [],
+    const checked = this.#profiles.flatMap(({ givenType, type }, at) =>
+      givenType && type === "number" ? at : [],
     );
     const columns = [...new Set([...used, ...checked])];
     return scanInTurn(this.#files, (file) => {
@@ -128,7 +142,11 @@ export class TextTable implements Table {
       file.isSurveyed = rows < rowsMax;
       records.lines.close();
     }
-    this.columns = this.#profiles.map(({ name, type }) => ({ name, type }));
+    this.columns = this.#profiles.map(({ name, type, givenType }) => ({
+      name,
+      type,
+      isReal: givenType === "real",
+    }));
     for (const file of this.#files)
       for (const [at, mark] of this.#marksOf(file).entries()) {
         const { column, spellings } = file.fields[at] as FieldProfile;

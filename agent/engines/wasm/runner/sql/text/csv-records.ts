@@ -1,5 +1,5 @@
 import { plural } from "../../../../../../core/base/messages.ts";
-import { nameKey } from "../row.ts";
+import { nameKey } from "../../../../../../core/model/task/engines/sql.ts";
 import type { CsvLayout } from "./csv-layout.ts";
 import { CsvSplitter } from "./csv-splitter.ts";
 import type { Lines } from "./lines.ts";

@@ -1,4 +1,5 @@
-import { COLUMNS_MAX, nameKey } from "../row.ts";
+import { nameKey } from "../../../../../../core/model/task/engines/sql.ts";
+import { COLUMNS_MAX } from "../row.ts";
 import { CLOSE_OBJECT, COLON, COMMA, JsonScanner, OPEN_OBJECT } from "./json-scanner.ts";
 import { LF, QUOTE } from "./lines.ts";
 import { ABSENT, Records } from "./records.ts";
