@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { sha256 } from "../../core/platform/ids.ts";
@@ -260,6 +260,21 @@ describe.runIf(hasRegistry())("with a registry", () => {
       [reading(at("odd:outside"), []), /points outside its directory/],
     ])
       expect(failureOf(await run(job)).Message).toMatch(message);
+  });
+
+  test("a registry with TLS needs a CA that the node trusts", async () => {
+    registry.push("secure:1", { a: "ok" });
+    const Params = { Reference: at("secure:1", registry.tls), PlainHTTP: false };
+    const job = readingJob("oci", Params, ["cat in/a"]);
+    const ca = readFileSync(join(registry.directory, "cert"), "utf8");
+    const outbound = new Outbound({ bypass: [] }, [ca]);
+    const trusting = await clusterOf({ a: { ...LOOPBACK, outbound } });
+    expect(stdoutOf(await trusting.api.run(job))).toBe("ok");
+    const id = await cluster.api.submit(job);
+    await expect
+      .poll(async () => JSON.stringify(await cluster.api.executions(id)))
+      .toContain("is not trusted");
+    await cluster.api.ok("DELETE", `jobs/${id}`);
   });
 
   test("the node's address rules and its proxy apply", async () => {

@@ -1,11 +1,12 @@
-import { readdirSync } from "node:fs";
-import { dirname } from "node:path";
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
-import { runtimes, scratch } from "../support/environment.ts";
+import { sha256 } from "../../core/platform/ids.ts";
+import { fromRoot, runtimes, scratch } from "../support/environment.ts";
 import { SHELL_PATH } from "../support/guests.ts";
-import { dunlin, fixedPorts, serve, up } from "../support/processes.ts";
+import { dunlin, fixedPorts, launch, serve, up } from "../support/processes.ts";
 import { tapOn } from "../support/servers.ts";
-import { atOffset, randomFile, uploadedThrough } from "../support/uploads.ts";
+import { atOffset, modelJob, randomFile, uploadedThrough } from "../support/uploads.ts";
 
 const MiB = 2 ** 20;
 const run = (path) => ["run", SHELL_PATH, "--upload", path, "--", "echo ok"];
@@ -41,4 +42,30 @@ test("a large directory is packed on disk, leaves nothing there, and is sent onc
   expect(totals[0]).toBeGreaterThan(file.size);
   expect(totals[1]).toBe(totals[0]);
   expect(readdirSync(TMPDIR).filter((name) => name.startsWith("dunlin"))).toEqual([]);
+});
+
+test("`dunlin apply` puts a large file in place on a node", async () => {
+  const [file, target] = [randomFile(70 * MiB), scratch()];
+  const { cli } = await up(["--allow-path", `${target}:rw`]);
+  const To = join(target, "model.bin");
+  const Engine = { Type: "files", Params: { Files: [{ File: "model.bin", To }] } };
+  const job = { Name: "model", Type: "daemon", Tasks: [{ Name: "main", Engine }] };
+  writeFileSync(join(dirname(file.path), "job.json"), JSON.stringify(job));
+  expect(await cli(["apply", dirname(file.path)])).toMatchObject({ code: 0 });
+  await expect.poll(() => existsSync(To)).toBe(true);
+  expect(sha256(readFileSync(To))).toBe(file.digest);
+  expect(await cli(["diff", dirname(file.path)])).toMatchObject({ code: 0 });
+});
+
+test("the manual's curl commands upload a file and submit its job", async () => {
+  const [{ api }, file] = [await up(), randomFile(2 * MiB)];
+  const cwd = dirname(file.path);
+  writeFileSync(join(cwd, "job.yaml"), JSON.stringify(modelJob({ Name: "model" })));
+  const page = readFileSync(fromRoot("docs/reference/api.md"), "utf8");
+  const script = /### Upload a large file.*?```sh\n(.*?)```/s
+    .exec(page)[1]
+    .replaceAll("http://127.0.0.1:1234", api.url)
+    .replaceAll("model.onnx", "model.bin");
+  expect((await launch(["sh", "-c", script], { cwd }).done).stdout).toContain('"IsStored":true');
+  expect((await api.wait("model")).Job.State.StateType).toBe("Completed");
 });

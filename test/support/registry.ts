@@ -18,7 +18,10 @@ export const LOGIN = { user: "edge", password: "pass:word>" };
 /** Issues the tokens that the registry checks. Without a login, they cover only `public/`. */
 function tokenService(directory) {
   const request = "req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=tokens";
-  execFileSync("openssl", request.split(" "), { cwd: directory, stdio: "ignore" });
+  execFileSync("openssl", [...request.split(" "), "-addext", "subjectAltName=IP:127.0.0.1"], {
+    cwd: directory,
+    stdio: "ignore",
+  });
   const x5c = [new X509Certificate(readFileSync(join(directory, "cert"))).raw.toString("base64")];
   const encode = (part) => Buffer.from(JSON.stringify(part)).toString("base64url");
   return createServer(({ url, headers: { authorization } }, response) => {
@@ -43,7 +46,7 @@ function tokenService(directory) {
   });
 }
 
-/** Three real registries on one store: an `open` one, and one each with a `token` and a `basic` login. */
+/** Real registries on one store: an `open` one, one with `tls`, and one each with a `token` and a `basic` login. */
 export function useRegistry() {
   const stops = [];
   const registry = {
@@ -80,12 +83,15 @@ export function useRegistry() {
     const rootcertbundle = join(directory, "cert");
     for (const [name, auth] of Object.entries({
       open: undefined,
+      tls: undefined,
       token: { token: { realm, service: "a registry", issuer: "tokens", rootcertbundle } },
       basic: { htpasswd: { realm: "test", path: join(directory, "htpasswd") } },
     })) {
       const [addr, path] = [`127.0.0.1:${await fixedPort()}`, join(directory, `${name}.json`)];
       const storage = { filesystem: { rootdirectory: directory } };
-      writeFileSync(path, JSON.stringify({ version: "0.1", storage, http: { addr }, auth }));
+      const tls =
+        name === "tls" ? { certificate: rootcertbundle, key: join(directory, "key") } : {};
+      writeFileSync(path, JSON.stringify({ version: "0.1", storage, http: { addr, tls }, auth }));
       stops.push(start("docker-registry", ["serve", path]));
       await vi.waitFor(() => fetch(`http://${addr}/v2/`), STARTING);
       registry[name] = addr;
