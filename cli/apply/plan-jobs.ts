@@ -45,7 +45,7 @@ export async function planJobs(
   const check = async (job: JobDefinition): Promise<void> => {
     const parts = [job.spec, ...jobsOf(job.spec)];
     const plannedQueues = [...new Set(parts.map(queueOf))].filter((name) => planned.has(name));
-    const dryRun = { ...options, dryRun: true, plannedQueues };
+    const dryRun = { ...options, dryRun: true, plannedQueues, scriptsDigest: job.scriptsDigest };
     try {
       const reply = await client.apply(job.text, job.uploads, dryRun);
       for (const part of submits(reply) ? parts : []) {
@@ -118,7 +118,7 @@ function stepFor(
   reply: ApplyReply,
   options: ApplyOptions,
 ): PlanStep {
-  const { name, spec, origin, text, uploads } = job;
+  const { name, spec, origin, text, uploads, scriptsDigest } = job;
   const item: PlanItem = {
     Kind: "job",
     Type: spec.Type,
@@ -133,7 +133,7 @@ function stepFor(
     Applied: false,
   };
   if (reply.IsRecorded) return { item };
-  const expected = { ...options, expectedVersion: reply.JobVersion };
+  const expected = { ...options, scriptsDigest, expectedVersion: reply.JobVersion };
   return {
     item,
     // One-off jobs run in the order in which they arrive, which should be that of the files.

@@ -151,7 +151,15 @@ export class DunlinClient {
   apply(
     job: input.JobSource,
     uploads?: input.Uploads,
-    { applySet, dryRun, force, adopt, plannedQueues, ...options }: input.ApplyOptions = {},
+    {
+      applySet,
+      dryRun,
+      force,
+      adopt,
+      plannedQueues,
+      scriptsDigest,
+      ...options
+    }: input.ApplyOptions = {},
   ): Promise<ApplyReply> {
     const query = {
       apply_set: applySet,
@@ -159,6 +167,7 @@ export class DunlinClient {
       force,
       adopt,
       planned_queues: plannedQueues,
+      scripts_digest: scriptsDigest,
     };
     return sendJob(this.#api, "jobs/apply", job, uploads, {
       ...options,

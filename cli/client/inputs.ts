@@ -131,6 +131,8 @@ export interface ApplyOptions extends Omit<SubmitOptions, "idempotencyKey"> {
   adopt?: boolean;
   /** For a dry run, the queues that will be set first. */
   plannedQueues?: string[];
+  /** A SHA-256 digest of the files that the scripts were compiled from. While it stays the same, they count as unchanged. */
+  scriptsDigest?: string;
 }
 
 export type OneJob = { job_version?: number };

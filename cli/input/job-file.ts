@@ -6,16 +6,18 @@ import { DocumentError, type Path, type Problem } from "../../core/base/problems
 import { Document } from "../../core/jobfile/document.ts";
 import { readSubmission, type Submission } from "../../core/jobfile/schema/job-schema.ts";
 import {
-  programsOf,
   READY_MADE_MODULES,
   READY_MADE_PREFIX,
+  scriptsOf,
   uploadsNamedBy,
 } from "../../core/model/uploads.ts";
+import { sha256 } from "../../core/platform/ids.ts";
 import type { Upload } from "../client/inputs.ts";
 import { printWarnings } from "../terminal/print.ts";
 import { JobTemplate } from "./job-template.ts";
+import { bundled } from "./scripts.ts";
 import { parseVariables, selectEnvironment, type TemplateFlags } from "./template-variables.ts";
-import { programOf, uploadOf } from "./upload-files.ts";
+import { bytesOf, uploadOf } from "./upload-files.ts";
 import { readUserFile } from "./user-files.ts";
 
 export interface JobInFile extends Submission {
@@ -23,6 +25,8 @@ export interface JobInFile extends Submission {
   text: string;
   /** The files that the job refers to. Their paths are relative to the job file. */
   uploads: Map<string, Upload>;
+  /** A digest of the files that its scripts were made from. */
+  scriptsDigest: string;
 }
 
 /** Reads every job in a file, and reports the problems of all of them together. */
@@ -55,7 +59,10 @@ export class JobReader {
   readonly #flags: TemplateFlags & { namespace?: string };
   readonly #given: ReadonlyMap<string, string>;
   readonly #template: JobTemplate;
-  readonly #files = { read: once(uploadOf), bundle: once(programOf) };
+  readonly #files = {
+    read: once(uploadOf),
+    bundle: once(async (path, upload: Upload) => bundled(path, await bytesOf(upload))),
+  };
 
   constructor(flags: TemplateFlags & { namespace?: string }) {
     this.#flags = flags;
@@ -93,11 +100,16 @@ export class JobReader {
       }
     }
     if (problems.length > 0) document.refuse(new DocumentError(problems));
-    for (const name of programsOf(submission.spec)) {
+    const digests: string[] = [];
+    for (const name of scriptsOf(submission.spec)) {
       const upload = uploads.get(name);
-      if (upload) uploads.set(name, await this.#files.bundle(resolve(directory, name), upload));
+      if (!upload) continue;
+      const { bytes, sourcesDigest } = await this.#files.bundle(resolve(directory, name), upload);
+      uploads.set(name, bytes);
+      digests.push(sourcesDigest);
     }
-    return { ...submission, document, text: JSON.stringify(document.value), uploads };
+    const text = JSON.stringify(document.value);
+    return { ...submission, document, text, uploads, scriptsDigest: sha256(digests.join()) };
   }
 }
 

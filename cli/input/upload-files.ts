@@ -26,7 +26,7 @@ export async function uploadOf(path: string, hint = "Check the path."): Promise<
 
 /** A task's program as it is sent. */
 export async function programOf(path: string, upload: Upload): Promise<Upload> {
-  return scriptEngineOf(path) ? bundled(path, await bytesOf(upload)) : upload;
+  return scriptEngineOf(path) ? (await bundled(path, await bytesOf(upload))).bytes : upload;
 }
 
 export async function bytesOf(upload: Upload): Promise<Uint8Array> {

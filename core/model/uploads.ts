@@ -2,6 +2,7 @@ import { DunlinError } from "../base/errors.ts";
 import { formatBytes, GiB, MiB } from "../base/units.ts";
 import { allTasksOf, type JobSpec } from "./job-spec.ts";
 import { descriptorOf, modulesOf } from "./task/engines/engines.ts";
+import { scriptEngineOf } from "./task/engines/script.ts";
 import { type InlineParams, isInline, type Spec, sourcesOf, type Task } from "./task/task.ts";
 
 /** The limit for one request that holds a job and its files. */
@@ -46,13 +47,18 @@ export function uploadsNamedBy(spec: JobSpec): string[] {
 }
 
 /** The uploads that hold only the tasks' code. One that is an input too must arrive unchanged. */
-export function programsOf(spec: JobSpec): string[] {
+function programsOf(spec: JobSpec): string[] {
   const Tasks = allTasksOf(withUploadedModules(spec));
   const programs = Tasks.flatMap(({ Engine }) => modulesOf(Engine)).flatMap((module) =>
     typeof module === "string" ? [] : module.Source,
   );
   const inputs = uploadsAmong(Tasks.flatMap(sourcesOf).filter((each) => !programs.includes(each)));
   return uploadsAmong(programs).filter((name) => !inputs.includes(name));
+}
+
+/** The programs that the command compiles or packs before it sends them. */
+export function scriptsOf(spec: JobSpec): string[] {
+  return programsOf(spec).filter((name) => scriptEngineOf(name) !== undefined);
 }
 
 function uploadsAmong(sources: Spec[]): string[] {

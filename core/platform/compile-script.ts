@@ -30,6 +30,8 @@ export interface ScriptSource {
   bytes: Uint8Array;
   /** Where the script is on this machine. Without it no file is read, and only built-in modules can be imported. */
   path?: string;
+  /** Called before an imported file is read. */
+  onImport?(path: string): Promise<void>;
 }
 
 /**
@@ -86,7 +88,7 @@ async function bundle(
   esbuild: Esbuild,
   contents: string,
   original: string,
-  { name, path }: ScriptSource,
+  { name, path, onImport }: ScriptSource,
 ): Promise<Uint8Array> {
   const directory = path === undefined ? undefined : dirname(resolve(path));
   try {
@@ -106,7 +108,7 @@ async function bundle(
       banner: { js: COMPILED_MARK.trim() },
       charset: "utf8",
       logLevel: "silent",
-      plugins: [imports(directory !== undefined)],
+      plugins: [imports(directory !== undefined, onImport)],
     });
     return outputFiles[0]?.contents ?? new Uint8Array();
   } catch (error) {
@@ -156,14 +158,19 @@ function locationOf(name: string): Record<string, string> {
   };
 }
 
-function imports(mayReadFiles: boolean): Plugin {
+function imports(mayReadFiles: boolean, onImport: ScriptSource["onImport"]): Plugin {
   return {
     name: "imports",
-    setup: (build) =>
+    setup(build) {
       build.onResolve({ filter: /^/ }, ({ path }) => {
         if (builtinModuleOf(path)) return { path, external: true };
         return mayReadFiles ? undefined : { errors: [{ text: `Could not resolve "${path}"` }] };
-      }),
+      });
+      if (onImport)
+        build.onLoad({ filter: /^/, namespace: "file" }, ({ path }) =>
+          onImport(path).then(() => undefined),
+        );
+    },
   };
 }
 

@@ -27,6 +27,8 @@ export interface ApplyRequest {
   spec: JobSpec & { Name: string };
   /** See {@link AppliedJob.given}. */
   given: string;
+  /** See {@link AppliedJob.source}. */
+  source: string;
   /** Without a set, the job stays in the set that it is in. */
   set?: ApplySet;
   /** Undoes a stop, a revert or a version from elsewhere. */
@@ -63,7 +65,7 @@ export class AppliedJobs {
   /** Stores the job and its record in one commit, provided that the preview still holds. */
   apply(request: ApplyRequest, preview: Outcome, by: string, version?: number): Promise<Outcome> {
     return this.#parts.writer.write(async (transaction) => {
-      const { spec, given, set } = request;
+      const { spec, given, source, set } = request;
       const state = await this.#stateOf(transaction, spec);
       const outcome = outcomeOf(state, request);
       if (submits(outcome)) {
@@ -76,11 +78,13 @@ export class AppliedJobs {
       const job = await jobNamed(transaction, spec);
       const own =
         job && outcome.action !== "skip"
-          ? { given, stored: specFingerprintOf(job.spec), jobId: job.id, version: job.version }
+          ? { stored: specFingerprintOf(job.spec), jobId: job.id, version: job.version }
           : state.applied;
       if (!own) throw new Error("a job that was never applied was left out");
       const record: AppliedJob = {
         ...own,
+        given,
+        source,
         namespace: spec.Namespace,
         name: spec.Name,
         set: set ? keyOf(set) : state.applied?.set,
@@ -159,7 +163,7 @@ function outcomeOf(state: NameState, request: ApplyRequest): Outcome {
   const decision = decide(state, request);
   const isRecorded =
     !submits(decision) &&
-    applied?.given === request.given &&
+    applied?.source === request.source &&
     applied.set === set &&
     (decision.action === "skip" || applied.jobId === (job?.id ?? applied.jobId));
   return { ...decision, job, isRecorded };

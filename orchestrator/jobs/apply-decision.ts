@@ -4,7 +4,8 @@ import { describeRevert, hasEnded, type Job } from "../../core/model/job.ts";
 import { goesOnUntilStopped, type JobSpec } from "../../core/model/job-spec.ts";
 import { ARCHIVE_MEDIA_TYPE } from "../../core/model/task/data-url.ts";
 import type { Spec } from "../../core/model/task/task.ts";
-import { inlineSourcesOf } from "../../core/model/uploads.ts";
+import { type FileDigest, inlineSourcesOf, scriptsOf } from "../../core/model/uploads.ts";
+import { sha256 } from "../../core/platform/ids.ts";
 import { fingerprintOf } from "./fingerprint.ts";
 
 /** What was last applied under a job's name. It outlasts the job, so that a finished job is not run again. */
@@ -15,6 +16,8 @@ export interface AppliedJob {
   set?: string;
   /** The fingerprint of the job as its files gave it, without its interpreter and pinned sources. */
   given: string;
+  /** The fingerprint of the job as it was written, before its scripts were compiled and `builtin:` modules looked up. */
+  source?: string;
   /** The fingerprint of the spec that was stored for it. */
   stored: string;
   jobId: string;
@@ -51,15 +54,29 @@ export function specFingerprintOf(spec: JobSpec): string {
   return fingerprintOf(copy);
 }
 
+/** An upgrade of Dunlin may change what a job is turned into, but not this. */
+export function sourceFingerprintOf(
+  spec: JobSpec,
+  uploads: ReadonlyMap<string, Uint8Array | FileDigest>,
+  scriptsDigest: string | undefined,
+): string {
+  const scripts = new Set(scriptsDigest === undefined ? [] : scriptsOf(spec));
+  const files = [...uploads]
+    .filter(([name]) => !scripts.has(name))
+    .map(([name, file]) => [name, file instanceof Uint8Array ? sha256(file) : file.SHA256]);
+  return fingerprintOf({ spec, files: Object.fromEntries(files), scriptsDigest });
+}
+
 /**
  * Decides what applying a job does. While its files stay the same, an apply never undoes a stop or a
  * revert and never runs a finished job again, because CI applies every file on each commit.
  */
 export function decide(
   { applied, job, revert }: NameState,
-  { spec, given, force }: { spec: JobSpec; given: string; force: boolean },
+  { spec, given, source, force }: { spec: JobSpec; given: string; source: string; force: boolean },
 ): Decision {
-  const isSameFile = applied?.given === given;
+  // An upgrade changes only `given`, and an edit that does not reach the job changes only `source`.
+  const isSameFile = applied !== undefined && (applied.given === given || applied.source === source);
   const staysUp = goesOnUntilStopped(spec);
   const skipUnlessForced = (reason: string): Decision => ({
     action: force ? (job ? "update" : "create") : "skip",

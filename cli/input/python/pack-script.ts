@@ -11,12 +11,19 @@ import { readError } from "../user-files.ts";
 import { dependenciesOf, installDependencies } from "./dependencies.ts";
 import { LocalModules, NATIVE_EXTENSION } from "./local-modules.ts";
 
+/** Called before one of the script's local modules is packed. */
+type OnImport = (path: string) => Promise<void>;
+
 /** The script as it is, or a tar.gz of it with its local modules and its dependencies. */
-export async function packScript(path: string, script: Uint8Array): Promise<Uint8Array> {
+export async function packScript(
+  path: string,
+  script: Uint8Array,
+  onImport?: OnImport,
+): Promise<Uint8Array> {
   const name = basename(path);
   let files: Map<string, Uint8Array>;
   try {
-    files = await filesFor(path, new TextDecoder().decode(script));
+    files = await filesFor(path, new TextDecoder().decode(script), onImport);
   } catch (error) {
     if (error instanceof DunlinError || codeOf(error) === undefined) throw error;
     const { path: file = path } = error as { path?: string };
@@ -41,7 +48,11 @@ export async function packScript(path: string, script: Uint8Array): Promise<Uint
   return buffer(packArchive(entries));
 }
 
-async function filesFor(path: string, source: string): Promise<Map<string, Uint8Array>> {
+async function filesFor(
+  path: string,
+  source: string,
+  onImport?: OnImport,
+): Promise<Map<string, Uint8Array>> {
   const located = new Map<string, string>();
   const requirements = dependenciesOf(source, basename(path));
   if (requirements.length > 0) {
@@ -53,7 +64,10 @@ async function filesFor(path: string, source: string): Promise<Map<string, Uint8
   const directory = dirname(realpathSync(path));
   const local = new LocalModules(directory);
   local.addImportsOf(source);
-  for (const name of local.files) located.set(name, join(directory, name));
+  for (const name of local.files) {
+    located.set(name, join(directory, name));
+    await onImport?.(join(directory, name));
+  }
 
   const files = new Map<string, Uint8Array>();
   let totalBytes = 0;

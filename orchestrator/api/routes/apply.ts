@@ -4,12 +4,13 @@ import { wrongField } from "../../../core/base/problems.ts";
 import { applySetNameSchema } from "../../../core/jobfile/schema/definition-schema.ts";
 import { fields, integer, validate } from "../../../core/jobfile/schema/fields.ts";
 import { namespaceSchema, queueNameSchema } from "../../../core/jobfile/schema/job-schema.ts";
+import { sha256Schema } from "../../../core/jobfile/schema/spec-schema.ts";
 import { nameSchema } from "../../../core/jobfile/schema/task-schema.ts";
 import { DEFAULT_NAMESPACE } from "../../../core/model/job-spec.ts";
 import { blobsNamedBy } from "../../../core/model/uploads.ts";
 import { requireNamespace, sees } from "../../access/caller.ts";
 import type { ApplyRequest, ApplySet, Outcome } from "../../jobs/applied-jobs.ts";
-import { specFingerprintOf, submits } from "../../jobs/apply-decision.ts";
+import { sourceFingerprintOf, specFingerprintOf, submits } from "../../jobs/apply-decision.ts";
 import type { RouteContext, Services } from "../framework/context.ts";
 import { idOf } from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
@@ -34,6 +35,12 @@ const PLANNED_QUEUES = wordsParameter(
   "planned_queues",
   queueNameSchema,
   "For a dry run, the queues that will be set first. The job is not checked against them",
+);
+
+const SCRIPTS_DIGEST = parameter(
+  "scripts_digest",
+  sha256Schema,
+  "A digest of the files that the job's scripts were compiled from. While it stays the same, they count as unchanged",
 );
 
 const pruneFields = fields({
@@ -63,6 +70,7 @@ export function applyRoutes(add: AddRoute, services: Services): void {
     const request: ApplyRequest = {
       spec,
       given: specFingerprintOf(spec),
+      source: sourceFingerprintOf(body.submission.spec, body.uploads, SCRIPTS_DIGEST.of(c)),
       set: setName === undefined ? undefined : setNamed(c, setName),
       force: FORCE.of(c),
       adopt: ADOPT.of(c),
@@ -93,7 +101,7 @@ export function applyRoutes(add: AddRoute, services: Services): void {
   add("POST jobs/apply", {
     id: "applyJob",
     summary: "Submits a named job, unless it has been applied in this form. Safe to repeat",
-    parameters: [NAMESPACE, APPLY_SET, DRY_RUN, FORCE, ADOPT, PLANNED_QUEUES, EXPECTED_VERSION],
+    parameters: [NAMESPACE, APPLY_SET, DRY_RUN, FORCE, ADOPT, PLANNED_QUEUES, SCRIPTS_DIGEST, EXPECTED_VERSION],
     takes: "job",
     reply: "ApplyReply",
     async handle(c) {

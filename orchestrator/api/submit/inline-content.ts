@@ -137,6 +137,12 @@ async function contentOf(
   );
 }
 
+/** Only the uploads that the job names, each under that name. A form gives a file several names. */
+export function uploadsUsedBy(spec: JobSpec, uploads: Uploads): Uploads {
+  const named = uploadsNamedBy(spec);
+  return new Map(named.map((file) => [file, uploadOf(file, named, uploads)]));
+}
+
 /** curl and browsers send a file's name without its directory, which does unless the job names two such files. */
 function uploadOf(file: string, named: string[], uploads: Uploads): Uint8Array | FileDigest {
   const exact = uploads.get(file);
