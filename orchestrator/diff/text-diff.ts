@@ -23,7 +23,11 @@ export function textDiff(before: string, after: string, redaction: Redaction): s
   const hunks = structuredPatch("", "", before, after, "", "", options)?.hunks ?? [
     replacement(before, after),
   ];
-  const [left = [], right = []] = [before, after].map((text) => redaction.lines(text.split("\n")));
+  // A carriage return is worth showing only if some lines end without one.
+  const lineEnd = [before, after].some((text) => /(?<!\r)\n/.test(text)) ? "\n" : "\r\n";
+  const [left = [], right = []] = [before, after].map((text) =>
+    redaction.lines(text.split(lineEnd)),
+  );
   const lines = hunks.flatMap((hunk) => linesOf(hunk, left, right));
   const leftOut = lines.length - LINES_SHOWN_MAX;
   return [
