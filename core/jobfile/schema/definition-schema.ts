@@ -66,5 +66,6 @@ export function kindOf(document: unknown): DefinitionKind | undefined {
 /** Whether a text that can't be parsed has the words of a definition. */
 export function resemblesDefinition(text: string): boolean {
   const knownType = new RegExp(`\\btype["']? {0,8}:? {0,8}["']?(${TYPES.join("|")})\\b`, "i");
-  return /\b(Type|Tasks|Steps|Engine)["']? {0,8}:/.test(text) || knownType.test(text);
+  // Other tools' files have `Type` and `Engine` too, but below the top level.
+  return /(^(Type|Engine)|\b(Tasks|Steps))["']? {0,8}:/m.test(text) || knownType.test(text);
 }
