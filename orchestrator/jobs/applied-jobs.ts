@@ -1,7 +1,7 @@
 import { DunlinError } from "../../core/base/errors.ts";
 import { quote } from "../../core/base/messages.ts";
 import type { Job } from "../../core/model/job.ts";
-import type { JobSpec } from "../../core/model/job-spec.ts";
+import { goesOnUntilStopped, type JobSpec } from "../../core/model/job-spec.ts";
 import type { Store } from "../../core/platform/store.ts";
 import { keys } from "../state/layout.ts";
 import type { Parts } from "../state/parts.ts";
@@ -10,12 +10,16 @@ import {
   type AppliedJob,
   type Decision,
   decide,
+  isPrunable,
   type NameState,
   specFingerprintOf,
   submits,
 } from "./apply-decision.ts";
 import { type Jobs, jobNamed } from "./jobs.ts";
 import { checkPrecondition } from "./precondition.ts";
+
+/** A record outlasts its job, so retention does not bound their number. */
+const APPLIED_JOBS_MAX = 100_000;
 
 /** One set of files can be applied to several namespaces, and each of them has its own apply set. */
 export interface ApplySet {
@@ -59,7 +63,10 @@ export class AppliedJobs {
 
   /** What {@link apply} would do now. */
   async preview(request: ApplyRequest): Promise<Outcome> {
-    return outcomeOf(await this.#stateOf(this.#parts.store, request.spec), request);
+    const { store } = this.#parts;
+    const state = await this.#stateOf(store, request.spec);
+    if (!state.applied) await countWithOneMore(store);
+    return outcomeOf(state, request);
   }
 
   /** Stores the job and its record in one commit, provided that the preview still holds. */
@@ -68,6 +75,8 @@ export class AppliedJobs {
       const { spec, given, source, set } = request;
       const state = await this.#stateOf(transaction, spec);
       const outcome = outcomeOf(state, request);
+      if (!state.applied)
+        transaction.put(keys.appliedJobCount, await countWithOneMore(transaction));
       if (submits(outcome)) {
         if (!submits(preview))
           throw new DunlinError("ResourceInUse", "The job has just changed", "Apply it again.");
@@ -85,6 +94,7 @@ export class AppliedJobs {
         ...own,
         given,
         source,
+        isOneOff: !goesOnUntilStopped(spec),
         namespace: spec.Namespace,
         name: spec.Name,
         set: set ? keyOf(set) : state.applied?.set,
@@ -100,10 +110,10 @@ export class AppliedJobs {
       ...request,
       accept: (applied) => applied.set === keyOf(set) && request.accept?.(applied) !== false,
     });
-    const members = page.items.map(async (applied) => ({
-      applied,
-      job: await records.job(applied.jobId),
-    }));
+    const members = page.items.map(async (applied) => {
+      const job = await records.job(applied.jobId);
+      return { applied, job: job && isPrunable(applied, job) ? job : undefined };
+    });
     return { ...page, items: await Promise.all(members) };
   }
 
@@ -123,9 +133,11 @@ export class AppliedJobs {
           "Only a job that the set applied can be pruned.",
         );
       // The ID is used, because someone else's job may have taken the name since.
-      const job = transaction.state.job(applied.jobId);
+      const live = transaction.state.job(applied.jobId);
+      const job = live && isPrunable(applied, live) ? live : undefined;
       if (job) checkPrecondition({ version: JobVersion }, job);
       transaction.put(key, undefined);
+      transaction.put(keys.appliedJobCount, Math.max(0, (await countIn(transaction)) - 1));
       if (!job) return "";
       const reason = `Stopped: it is no longer in the apply set ${set.name}`;
       return transaction.evaluate({ type: "job-stopped", jobId: job.id, reason }, by).evaluationId;
@@ -146,6 +158,21 @@ export class AppliedJobs {
   }
 }
 
+async function countIn(reader: Pick<Store, "get">): Promise<number> {
+  return (await reader.get<number>(keys.appliedJobCount)) ?? 0;
+}
+
+/** @throws at the limit. No old record is dropped instead, because its finished job would run again. */
+async function countWithOneMore(reader: Pick<Store, "get">): Promise<number> {
+  const count = await countIn(reader);
+  if (count < APPLIED_JOBS_MAX) return count + 1;
+  throw new DunlinError(
+    "TooLarge",
+    `${APPLIED_JOBS_MAX} job names have been applied and not pruned, which is the limit`,
+    "Remove the files of old jobs from an apply set, and apply it with --prune. Use `dunlin job run` for jobs that get a new name each time.",
+  );
+}
+
 function keyOf({ namespace, name }: ApplySet): string {
   return `${namespace}/${name}`;
 }
@@ -163,7 +190,8 @@ function outcomeOf(state: NameState, request: ApplyRequest): Outcome {
   const decision = decide(state, request);
   const isRecorded =
     !submits(decision) &&
-    applied?.source === request.source &&
+    applied?.given === request.given &&
+    applied.source === request.source &&
     applied.set === set &&
     (decision.action === "skip" || applied.jobId === (job?.id ?? applied.jobId));
   return { ...decision, job, isRecorded };

@@ -22,6 +22,7 @@ export interface AppliedJob {
   stored: string;
   jobId: string;
   version: number;
+  isOneOff?: boolean;
 }
 
 /** What the orchestrator holds under a job's name. */
@@ -54,6 +55,19 @@ export function specFingerprintOf(spec: JobSpec): string {
   return fingerprintOf(copy);
 }
 
+/**
+ * Whether pruning the record stops this job. An apply overwrites other versions of a job that stays
+ * up, so those are the set's too. It leaves another version of a one-off job to whoever submitted it.
+ */
+export function isPrunable(applied: AppliedJob, job: Job): boolean {
+  return !applied.isOneOff || isAppliedVersion(applied, job);
+}
+
+/** `job move` changes a stored priority without making a version, and a rerun makes one of the same spec. */
+function isAppliedVersion({ jobId, version, stored }: AppliedJob, job: Job): boolean {
+  return (jobId === job.id && version === job.version) || stored === specFingerprintOf(job.spec);
+}
+
 /** An upgrade of Dunlin may change what a job is turned into, but not this. */
 export function sourceFingerprintOf(
   spec: JobSpec,
@@ -76,7 +90,8 @@ export function decide(
   { spec, given, source, force }: { spec: JobSpec; given: string; source: string; force: boolean },
 ): Decision {
   // An upgrade changes only `given`, and an edit that does not reach the job changes only `source`.
-  const isSameFile = applied !== undefined && (applied.given === given || applied.source === source);
+  const isSameFile =
+    applied !== undefined && (applied.given === given || applied.source === source);
   const staysUp = goesOnUntilStopped(spec);
   const skipUnlessForced = (reason: string): Decision => ({
     action: force ? (job ? "update" : "create") : "skip",
@@ -88,11 +103,7 @@ export function decide(
     return staysUp ? skipUnlessForced(reason) : { action: "unchanged", reason };
   }
 
-  // `job move` changes a stored priority without making a version, and a rerun makes one of the same spec.
-  const isAsApplied =
-    isSameFile &&
-    ((applied.jobId === job.id && applied.version === job.version) ||
-      applied.stored === specFingerprintOf(job.spec));
+  const isAsApplied = isSameFile && isAppliedVersion(applied, job);
   const isSameJob = isAsApplied || differences(job.spec, spec).length === 0;
   if (isSameJob && !hasEnded(job.state)) return { action: "unchanged" };
   if (isSameJob && !staysUp) {

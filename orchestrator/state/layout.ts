@@ -87,6 +87,8 @@ export const keys = {
   /** What `dunlin apply` last applied under a job's name. */
   appliedJob: (namespace?: string, name = ""): string =>
     `applied-job/${namespace === undefined ? "" : `${namespace}/${Buffer.from(name).toString("base64url")}`}`,
+  /** Holds the number of `appliedJob` keys. */
+  appliedJobCount: "applied-job-count",
   job: (jobId = ""): string => `job/${jobId}`,
   supersededJob: (jobId?: string, version?: number): string =>
     `job-version/${jobId === undefined ? "" : `${jobId}/${version === undefined ? "" : sortable(version)}`}`,

@@ -1,10 +1,21 @@
-import { cpSync, mkdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  appendFileSync,
+  cpSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
+import { openLevelStore } from "../../core/platform/level-store.ts";
+import { keys } from "../../orchestrator/state/layout.ts";
 import { clusterOf } from "../support/cluster.ts";
-import { available, outputOf, scratch } from "../support/environment.ts";
+import { available, fromRoot, outputOf, scratch } from "../support/environment.ts";
 import { blocksOf } from "../support/manual.ts";
-import { CLI, dunlin, launch } from "../support/processes.ts";
+import { ANY_PORTS, CLI, dunlin, launch, serve } from "../support/processes.ts";
 import { hollowInterpreter } from "../support/python.ts";
 import { tapOn } from "../support/servers.ts";
 
@@ -30,8 +41,8 @@ const inputs = (...files) =>
   `InputSources: [${files.map((file) => `{ Source: { Type: inline, Params: { File: ${file} } }, Target: /in/${file} }`)}]`;
 
 /** A fleet, and a working directory that has these files under `fleet/`. */
-async function checkout(files, nodes = {}) {
-  const { api } = await clusterOf(nodes);
+async function checkout(files, nodes = {}, settings = {}) {
+  const { api } = await clusterOf(nodes, settings);
   const cwd = scratch();
   const write = (more) => {
     for (const [name, content] of Object.entries(more)) {
@@ -81,6 +92,7 @@ test("a folder of jobs, queues and other files is applied once, from any checkou
       "lib/package.json": '{"type": "module"}',
       "lib/tsconfig.json": '{"compilerOptions": {}, // a comment\n}',
       "lib/node_modules/x/job.yaml": daemon("of-a-package"),
+      "cloud.yaml": "Resources:\n  Db:\n    Type: AWS::RDS::DBInstance\n    Engine: !Ref Kind\n",
       ".github/ci.yaml": "Steps: []",
       "z-queues.yaml": "Type: queue\nName: vision\nWeight: 2\nQuota: { Memory: 1GiB, CPU: 0.5 }\n",
       "README.md": "Type: batch",
@@ -95,7 +107,7 @@ test("a folder of jobs, queues and other files is applied once, from any checkou
   });
   expect(diff.stdout).toContain('+ Quota.Memory: "1 GiB"');
   expect(diff.stderr).toBe(
-    "Ignored, as neither job nor queue: fleet/lib/package.json, fleet/lib/tsconfig.json, fleet/lib/word.json\n",
+    "Ignored, as neither job nor queue: fleet/cloud.yaml, fleet/lib/package.json, fleet/lib/tsconfig.json, fleet/lib/word.json\n",
   );
   expect(await ok("apply fleet --dry-run -V site=oslo")).toBe(diff.stdout);
   expect(await jobs()).toEqual({});
@@ -233,6 +245,77 @@ test("a finished job does not run again until its files change, even once it is 
   });
 });
 
+test("an upgrade of Dunlin changes no job, and an edit after it does", async () => {
+  const upgrade = scratch();
+  for (const path of ["dist/bin", "modules", "package.json"])
+    cpSync(fromRoot(path), join(upgrade, path), { recursive: true });
+  symlinkSync(fromRoot("node_modules"), join(upgrade, "node_modules"));
+  // The upgrade compiles scripts in another way, and its module has one more custom section.
+  for (const name of readdirSync(join(upgrade, "dist/bin")).filter((each) => /\.js$/.test(each))) {
+    const path = join(upgrade, "dist/bin", name);
+    writeFileSync(
+      path,
+      readFileSync(path, "utf8").replace(/keepNames: ?(true|!0)/, "keepNames: false"),
+    );
+  }
+  appendFileSync(join(upgrade, "modules/copy.wasm"), Buffer.from([0, 2, 1, 120]));
+  const upgraded = join(upgrade, "dist/bin/dunlin.js");
+
+  const code = "class A { x }; console.log(new A())";
+  const ends = (text) => `${text}Constraints: [absent]\n`;
+  const { write, ok, actions } = await checkout({
+    "builtin.yaml": daemon("builtin").replace("daemon", "batch"),
+    "code.yaml": ends(script("code", "x").replace("File: x", `Code: "${code}"`)),
+    "file.yaml": ends(script("file", "src/main.ts")),
+    "src/main.ts": 'import "../lib/a.ts";',
+    "lib/a.ts": code,
+    "package.json": '{"devDependencies": {"dunlin": "1"}}',
+  });
+  const args = ["orchestrator", "--data-dir", scratch(), ...ANY_PORTS];
+  const before = await serve(args);
+  await ok("apply fleet", { env: { DUNLIN_API: before.api.url } });
+  await before.kill();
+  write({ "package.json": '{"devDependencies": {"dunlin": "2"}}' });
+
+  const after = await serve(args, { script: upgraded });
+  const options = { script: upgraded, env: { DUNLIN_API: after.api.url } };
+  for (const name of ["builtin", "code", "file"])
+    expect(await ok(`job compare fleet/${name}.yaml`, options)).toContain(".Source");
+  const unchanged = { builtin: "unchanged", code: "unchanged", file: "unchanged" };
+  expect(await actions("apply fleet", options)).toEqual(unchanged);
+  // This edit does not reach the compiled script.
+  write({ "tsconfig.json": '{"compilerOptions": {"noEmit": true}}' });
+  expect(await actions("apply fleet", options)).toEqual(unchanged);
+  for (const edit of [
+    { "lib/a.ts": `${code}; console.log(2)` },
+    { "tsconfig.json": '{"compilerOptions": {"useDefineForClassFields": false}}' },
+  ]) {
+    write(edit);
+    expect(await actions("apply fleet", options)).toEqual({ ...unchanged, file: "update" });
+  }
+});
+
+test("at the limit of applied names, a new one is refused until another is pruned", async () => {
+  const first = await clusterOf({});
+  await first.close();
+  const store = await openLevelStore(join(first.directory, "store"));
+  await store.commit([{ key: keys.appliedJobCount, value: 99_998 }], { sync: true });
+  await store.close();
+  const files = { "set.yaml": SET, "a.yaml": daemon("a"), "b.yaml": daemon("b") };
+  const { write, cli, ok, jobs } = await checkout(files, {}, { directory: first.directory });
+  await ok("apply fleet");
+  write({ "a.yaml": daemon("a", "Priority: 1"), "c.yaml": daemon("c") });
+  expect(await cli("apply fleet")).toMatchObject({
+    code: 65,
+    stderr: expect.stringMatching(/c.yaml.*100000 job names/),
+  });
+  write({ "b.yaml": null, "c.yaml": null });
+  await ok("apply fleet --prune");
+  write({ "c.yaml": daemon("c") });
+  await ok("apply fleet");
+  expect(await jobs()).toEqual({ a: "2", b: "1 Stopped", c: "1" });
+});
+
 test("a stop and a revert stand until the files change, and an edit from elsewhere does not", async () => {
   const files = (priority) => ({
     "edited.yaml": daemon("edited", `Priority: ${priority}`),
@@ -322,6 +405,48 @@ test("--prune stops only the set's own jobs, and never all of them", async () =>
   await ok("apply - --adopt", other("theirs", "b"));
   write({ "sub/b.yaml": null, "c.yaml": daemon("c", "Priority: 1") });
   expect(await actions("apply fleet --prune")).toEqual({ a: "unchanged", c: "update" });
+});
+
+test("--prune leaves a job that took the name of a one-off job, and stops an edited daemon", async () => {
+  const { api, write, ok, actions, jobs } = await checkout(
+    {
+      "set.yaml": SET,
+      "kept.yaml": daemon("kept"),
+      "edited.yaml": daemon("edited"),
+      "once.yaml": script("once", "a.js"),
+      "a.js": "console.log(1)",
+    },
+    { pi: {} },
+  );
+  await ok("apply fleet");
+  await api.wait("once");
+  await api.submit(daemon("once"));
+  await api.submit(daemon("edited", "Priority: 7"));
+  write({ "once.yaml": null, "edited.yaml": null });
+  expect(await actions("apply fleet --prune")).toMatchObject({ once: "forget", edited: "prune" });
+  expect(await jobs()).toEqual({ kept: "1", once: "2", edited: "2 Stopped" });
+});
+
+test("a token for one namespace can't use the apply set of another", async () => {
+  const { api, cli, ok, jobs } = await checkout({ "set.yaml": SET, "a.yaml": daemon("a") });
+  await ok("apply fleet");
+  const { Token } = await api.ok("POST", "tokens", {
+    Name: "red",
+    Role: "submit",
+    Namespaces: ["red"],
+  });
+  const job = daemon("b", "Namespace: red");
+  const asRed = { env: { DUNLIN_TOKEN: Token }, input: `${SET}---\n${job}` };
+  expect(await cli("apply -", asRed)).toMatchObject({
+    code: 77,
+    stderr: expect.stringContaining("--namespace or ?namespace= as one of: red"),
+  });
+  const headers = { Authorization: `Bearer ${Token}` };
+  const joining = { method: "POST", headers, body: job };
+  expect((await api.fetch("jobs/apply?apply_set=shops", joining)).status).toBe(403);
+  await ok("apply - --namespace red", asRed);
+  expect(await ok("apply fleet --prune")).toBe("1 unchanged.\n");
+  expect(await jobs()).toEqual({ a: "1", "red/b": "1" });
 });
 
 test("an apply survives a lost reply, and stops at a job that changed after the check", async () => {

@@ -1,5 +1,6 @@
 import type { ApplyReply } from "../../../core/api/replies/index.ts";
 import { DunlinError } from "../../../core/base/errors.ts";
+import { quote } from "../../../core/base/messages.ts";
 import { wrongField } from "../../../core/base/problems.ts";
 import { applySetNameSchema } from "../../../core/jobfile/schema/definition-schema.ts";
 import { fields, integer, validate } from "../../../core/jobfile/schema/fields.ts";
@@ -16,6 +17,7 @@ import { idOf } from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
 import { PAGING, pageToken, pagingParams } from "../framework/paging.ts";
 import { flagParameter, NAMESPACE, parameter, wordsParameter } from "../framework/parameters.ts";
+import { uploadsUsedBy } from "../submit/inline-content.ts";
 import { readJobBody } from "../submit/job-body.ts";
 import {
   checkJob,
@@ -61,7 +63,8 @@ export function applyRoutes(add: AddRoute, services: Services): void {
     blobs: WritableBlobs,
   ): Promise<{ request: ApplyRequest; preview: Outcome; warnings: string[] }> {
     const body = await readJobBody(c);
-    const { Name, Namespace } = body.submission.spec;
+    const written = body.submission.spec;
+    const { Name, Namespace } = written;
     requireNamespace(c.var.caller, Namespace);
     if (Name === undefined)
       throw wrongField(["Name"], "is missing", "An applied job is known by its name.");
@@ -70,7 +73,11 @@ export function applyRoutes(add: AddRoute, services: Services): void {
     const request: ApplyRequest = {
       spec,
       given: specFingerprintOf(spec),
-      source: sourceFingerprintOf(body.submission.spec, body.uploads, SCRIPTS_DIGEST.of(c)),
+      source: sourceFingerprintOf(
+        written,
+        uploadsUsedBy(written, body.uploads),
+        SCRIPTS_DIGEST.of(c),
+      ),
       set: setName === undefined ? undefined : setNamed(c, setName),
       force: FORCE.of(c),
       adopt: ADOPT.of(c),
@@ -101,7 +108,16 @@ export function applyRoutes(add: AddRoute, services: Services): void {
   add("POST jobs/apply", {
     id: "applyJob",
     summary: "Submits a named job, unless it has been applied in this form. Safe to repeat",
-    parameters: [NAMESPACE, APPLY_SET, DRY_RUN, FORCE, ADOPT, PLANNED_QUEUES, SCRIPTS_DIGEST, EXPECTED_VERSION],
+    parameters: [
+      NAMESPACE,
+      APPLY_SET,
+      DRY_RUN,
+      FORCE,
+      ADOPT,
+      PLANNED_QUEUES,
+      SCRIPTS_DIGEST,
+      EXPECTED_VERSION,
+    ],
     takes: "job",
     reply: "ApplyReply",
     async handle(c) {
@@ -153,8 +169,15 @@ export function applyRoutes(add: AddRoute, services: Services): void {
   });
 }
 
+/** @throws for another namespace's set, because two teams that chose one name would prune each other's jobs. */
 function setNamed(c: RouteContext, name: string): ApplySet {
   const namespace = NAMESPACE.of(c) ?? DEFAULT_NAMESPACE;
+  if (!sees(c.var.caller, namespace))
+    throw new DunlinError(
+      "Forbidden",
+      `The apply set would be in the namespace ${quote(namespace)}, which this token is not for`,
+      `Give --namespace or ?namespace= as one of: ${c.var.caller.namespaces.join(", ")}.`,
+    );
   return { namespace, name: validate(applySetNameSchema, name, "The name") };
 }
 
