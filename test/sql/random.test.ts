@@ -169,9 +169,15 @@ test.for(SEEDS)("the tables and queries of seed %i", async (seed) => {
   }
   for (let count = 0; count < QUERIES; count++) {
     const statement = statementOf(dice);
-    const { rows, message, unreadable } = await query(statement, directory, {
-      Tables: { t: "/in/t*", u: "/in/u*" },
-    });
+    const ask = (Types) =>
+      query(statement, directory, {
+        Tables: { t: { Path: "/in/t*", Types }, u: { Path: "/in/u*", Types } },
+      });
+    const first = await ask();
+    const isRefused = /compares it with a number/.test(first.message);
+    const { rows, message, unreadable } = isRefused
+      ? await ask({ code: "text", name: "text" })
+      : first;
     expect(message ?? rows, statement).toEqual(nativeRows(database, statement));
     expect(unreadable.Count).toBe(0);
   }

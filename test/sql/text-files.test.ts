@@ -62,6 +62,8 @@ test.for([
   ["a.csv", CLEAN.replace("012", '1,"open,3\n012'), 3, /quote/],
   ["a.csv", CLEAN.replace("012", `${"\0".repeat(3)}012`), 3, /zero bytes/],
   ["a.csv", `${CLEAN}Total,,1253.0\n`, 5, /totals/],
+  ["a.csv", `${CLEAN}Average,all,417.7\n`, 5, /totals/],
+  ["a.csv", `id,value\n001,1.5\n${CLEAN}`, 2, /has 2 fields/],
   ["a.csv.gz", gzipSync(`${CLEAN}131,`).subarray(0, -8), 5, /cut short/],
   ["a.jsonl", `${JSON_LINES}{"id":"131","other":1`, 4, /half written/],
   ["a.jsonl", `starting\n${JSON_LINES}`, 1, /not a JSON object/],
@@ -89,6 +91,7 @@ test.for([
   ["k;v\na;1.234\n", 2, { Decimal: "." }, [1.234]],
   ["k,v\na,1.5\nb,ERR\n", 3, { Types: { v: "number" } }, [1.5]],
   ["k,v\na,1.5\nb,ERR\n", 3, { Types: { v: "text" } }, ["1.5", "ERR"]],
+  ["k,v\na,05\nb,5.5\n", 2, { Types: { v: "number" } }, [5, 5.5]],
   ["a,1\nb,2\n", 1, { Columns: ["k", "v"] }, [1, 2]],
   ["v,2024\na,1\n", 1, { Header: 1 }, ["a"]],
   [Buffer.from("k,v\na,é\n", "latin1"), 2, { Encoding: "windows-1252" }, ["é"]],
@@ -102,6 +105,43 @@ test.for([
     expect((await query("SELECT v FROM t", files, { table })).rows.flat()).toEqual(values);
   },
 );
+
+test.for([
+  ["v > 9", "08\n09\n10\n23", "CAST(v AS REAL) > 9", 2],
+  ["v = 9", "08\n09\n10\n23", "v = '09'", 1],
+  ["v BETWEEN 6 AND 200", "5%\n60%\n100%", "CAST(v AS REAL) BETWEEN 6 AND 200", 2],
+  ["unixepoch(v) > 0", "31.01.2024 10:00", "v LIKE '%.2024 %'", 1],
+  ["v >= '2024-01-01'", "1/31/2024", "v = '1/31/2024'", 1],
+])(
+  "text is not silently taken for a number or a date in %s",
+  async ([wrong, values, right, count]) => {
+    const files = { "a.csv": `v\n${values}\n` };
+    const where = (filter, table) =>
+      query(`SELECT count(*) FROM t WHERE ${filter}`, files, { table });
+    expect(await where(wrong)).toMatchObject({
+      message: expect.stringContaining("/in/a.csv, line 2:"),
+      hint: expect.stringContaining("Types"),
+    });
+    expect((await where(right)).rows).toEqual([[count]]);
+    expect((await where(wrong, { Types: { v: "text" } })).rows).toHaveLength(1);
+  },
+);
+
+test("a fraction far below padded numbers is noticed", async () => {
+  const files = { "a.csv": `v\n${repeated(() => "05", 5000)}5.5\n` };
+  expect((await query("SELECT max(v) FROM t", files)).message).toMatch(/line 2: .*fractions/);
+});
+
+test("keys of one object that differ only in case are two columns", async () => {
+  const files = { "a.jsonl": '{"t":1,"T":2,"n":3}\n{"T":5,"N":6,"t":4}\n' };
+  expect(await query("SELECT * FROM t", files)).toMatchObject({
+    columns: ["t", "T:1", "n"],
+    rows: [
+      [1, 2, 3],
+      [4, 5, 6],
+    ],
+  });
+});
 
 test("a column's type follows from rows far below the first, and from other files", async () => {
   const csv = `id,n\n${repeated((at) => `${at + 1},1`, 5000)}007,0.5\n`;

@@ -25,6 +25,8 @@ import { openNodeTable } from "./tables/node-table.ts";
 import { openTable, type TableContext } from "./tables/open-table.ts";
 import { Unreadable } from "./tables/unreadable.ts";
 
+const DATE_FUNCTION = /\b(date|time|datetime|julianday|unixepoch|strftime|timediff)\s*\(/i;
+
 type Tables = Map<string, Table>;
 
 /** Runs a query and prints its answer. It ends by throwing, as a WASI module's exit does. */
@@ -34,6 +36,7 @@ export async function runQuery({ request, wasi }: Session, query: SqlParams): Pr
   const context = {
     files,
     unreadable: new Unreadable(),
+    hasDateFunction: DATE_FUNCTION.test(query.Query),
     databases: new Databases(files),
     memoryBytesMax,
   };

@@ -6,12 +6,15 @@ import type {
   GivenType,
 } from "../../../../../../core/model/task/engines/sql.ts";
 import { invalidQuery } from "../errors.ts";
+import { BIG_INTEGER, type Condition, INTEGER, REAL, TEXT } from "../row.ts";
 import {
+  COMMA,
   EMPTY,
   FRACTION,
   IDENTIFIER,
   MAYBE_MISSING,
   NUMERIC,
+  POINT,
   spellingOf,
   UNCLEAR,
   WORDS,
@@ -23,6 +26,20 @@ export const QUOTED_NUMBER = 2048;
 
 /** A sensor has a few words for its faults. A column with more words than this holds text. */
 const FAULT_WORDS_MAX = 8;
+
+/** The spellings of numbers that have a decimal mark, or may have one. */
+const MARKED = POINT | COMMA | UNCLEAR;
+export const ANY_SPELLING = -1;
+
+/** Dates such as 31.01.2024, 1/31/24, 2024/01/31 and 31 Jan 2024, which SQLite can't read or order. */
+const LOCAL_DATE =
+  /^(\d\d?([./-])\d\d?\2\d{4}|\d\d?\/\d\d?\/\d\d|\d\d\.\d\d\.\d\d|\d{4}([./])\d\d?\3\d\d?|\d\d?[ /-]\p{L}{3,9}[ /-]\d{4})(?![\d.])/u;
+
+interface Example {
+  path: string;
+  line: number;
+  text: string;
+}
 
 /** What a field spells, given what its file's syntax says. */
 export function spellingIn(records: Records, field: number): number {
@@ -48,8 +65,10 @@ export class ColumnProfile {
   #numberCount = 0;
   #wordCount = 0;
   readonly #words = new Set<string>();
-  #firstWord: { path: string; line: number; text: string; isAboveNumbers: boolean } | undefined;
-  #firstIdentifier: { path: string; line: number; text: string } | undefined;
+  #firstWord: (Example & { isAboveNumbers: boolean }) | undefined;
+  #firstIdentifier: Example | undefined;
+  #firstLocalDate: Example | undefined;
+  #pathOfLastWord: string | undefined;
 
   constructor(name: string, givenType: GivenType | undefined) {
     this.name = name;
@@ -63,6 +82,11 @@ export class ColumnProfile {
       this.#firstIdentifier ??= { path, line: records.line, text: records.textOf(field) };
     if (!(spelling & WORDS)) return;
     this.#wordCount++;
+    if (path !== this.#pathOfLastWord) {
+      const text = records.textOf(field).slice(0, 200);
+      if (LOCAL_DATE.test(text)) this.#firstLocalDate ??= { path, line: records.line, text };
+      this.#pathOfLastWord = path;
+    }
     // A few values tell how varied the column is, and making a string of each would be slow.
     if (this.#words.size > FAULT_WORDS_MAX || (this.#wordCount > 256 && this.#wordCount % 61 > 0))
       return;
@@ -71,7 +95,19 @@ export class ColumnProfile {
     this.#firstWord ??= { path, line: records.line, text, isAboveNumbers: this.#numberCount === 0 };
   }
 
-  /** No further value would make this a column of numbers. */
+  /** The spellings that further values of a text column may have without changing its type. */
+  get harmlessSpellings(): number {
+    if (!this.isSurelyText) return WORDS | MAYBE_MISSING;
+    return this.givenType || this.#wordCount > 0 ? ANY_SPELLING : ~MARKED;
+  }
+
+  /** Beside 5.5, the value 05 is more likely a padded number than an ID. */
+  get #hasPaddedAndFractions(): boolean {
+    const has = (spellings: number): boolean => (this.#spellings & spellings) !== 0;
+    return has(IDENTIFIER) && has(MARKED) && this.#wordCount === 0;
+  }
+
+  /** No further whole number would make this a column of numbers. */
   get isSurelyText(): boolean {
     if (this.givenType) return this.givenType === "text";
     const isVaried = this.#words.size > FAULT_WORDS_MAX && this.#wordCount >= this.#numberCount;
@@ -81,6 +117,7 @@ export class ColumnProfile {
   /** A column without any value has no type, and neither has one with an {@link ambiguity}. */
   get type(): ColumnType | undefined {
     if (this.givenType) return this.givenType === "text" ? "text" : "number";
+    if (this.#hasPaddedAndFractions) return undefined;
     if (this.isSurelyText) return "text";
     if (this.#numberCount === 0) {
       if (this.#wordCount === 0 && this.#spellings & QUOTED_NUMBER) return "number";
@@ -103,7 +140,14 @@ export class ColumnProfile {
   }
 
   get ambiguity(): RunError | undefined {
-    if (this.type || !this.#firstWord) return undefined;
+    if (this.type) return undefined;
+    if (this.#firstIdentifier)
+      return this.#problem(
+        this.#firstIdentifier,
+        "looks like an ID, but other values have fractions",
+        `In the table's Types, set ${this.name} to number or to text.`,
+      );
+    if (!this.#firstWord) return undefined;
     const { path, line, text, isAboveNumbers } = this.#firstWord;
     const header = isAboveNumbers
       ? " If the header is not the first line, set Header to its line."
@@ -112,5 +156,42 @@ export class ColumnProfile {
       `${path}, line ${line}: the column ${quote(this.name)} has numbers, and also the text ${quote(text)}`,
       `In the table's Types, set ${this.name} to number, which counts such rows as unreadable, or to text.${header}`,
     );
+  }
+
+  /** The mistake in a query that takes this text for numbers or dates. SQLite would answer wrongly. */
+  misuse(conditions: Condition[], hasDateFunction: boolean): RunError | undefined {
+    if (this.givenType || this.type !== "text") return undefined;
+    const ranges = conditions.filter(({ operator }) => operator !== "=");
+    const isComparedWithDate = ranges.some(
+      ({ value }) => value.type === TEXT && /^\d{4}-\d\d/.test(value.text()),
+    );
+    if (this.#firstLocalDate && (hasDateFunction || isComparedWithDate))
+      return this.#problem(
+        this.#firstLocalDate,
+        "is a date that SQLite can't read, since it is not written like 2024-01-31",
+        `In the table's Types, set ${this.name} to text, and reorder its parts with regexp_replace.`,
+      );
+
+    const example = this.#firstWord ?? this.#firstIdentifier;
+    // As text, 10 is less than 9, and 09 is not 9.
+    const paddedLength = this.#firstWord
+      ? 0
+      : (/^0\d+$/.exec(example?.text ?? "")?.[0].length ?? 0);
+    const isComparedWithNumber = conditions.some(({ operator, value: { type, number } }) =>
+      operator === "="
+        ? type === INTEGER && String(number).length < paddedLength
+        : [INTEGER, BIG_INTEGER, REAL].includes(type),
+    );
+    if (!example || !isComparedWithNumber) return undefined;
+    return this.#problem(
+      example,
+      "makes it a column of text, but the query compares it with a number",
+      `Compare it with text in quotes, or use CAST(${this.name} AS REAL). Or in the table's Types, set ${this.name} to number or to text.`,
+    );
+  }
+
+  #problem({ path, line, text }: Example, problem: string, hint: string): RunError {
+    const value = `${quote(text)} in the column ${quote(this.name)}`;
+    return invalidQuery(`${path}, line ${line}: ${value} ${problem}`, hint);
   }
 }

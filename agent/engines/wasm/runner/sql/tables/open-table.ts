@@ -12,12 +12,10 @@ import { checkJsonLines, formatOf } from "./format.ts";
 import { LogTable } from "./log-table.ts";
 import { ResultsTable } from "./results-table.ts";
 import type { TextSource } from "./text-file.ts";
-import { TextTable } from "./text-table.ts";
-import type { Unreadable } from "./unreadable.ts";
+import { type TextContext, TextTable } from "./text-table.ts";
 
-export interface TableContext {
+export interface TableContext extends TextContext {
   files: Files;
-  unreadable: Unreadable;
   databases: Databases;
   memoryBytesMax: number;
 }
@@ -46,7 +44,7 @@ export async function openTable(
     const sources = [...formats].flatMap(
       ([file, own]) => recordsIn(files, file, own, options) ?? [],
     );
-    return new TextTable(sources, options, unreadable);
+    return new TextTable(sources, options, context);
   }
   if (options.Pattern === undefined)
     return new LogTable(files, listed, options.Encoding, unreadable);
@@ -56,7 +54,7 @@ export async function openTable(
     allowsBadBytes: true,
     split,
   }));
-  return new TextTable(sources, options, unreadable);
+  return new TextTable(sources, options, context);
 }
 
 function formatsOf(name: string, options: SqlTable, files: Files): Map<Listed, TableFormat> {

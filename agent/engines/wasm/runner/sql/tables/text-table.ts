@@ -31,7 +31,7 @@ import {
   WORDS,
 } from "../text/numbers.ts";
 import type { Records } from "../text/records.ts";
-import { ColumnProfile, spellingIn } from "./column-profile.ts";
+import { ANY_SPELLING, ColumnProfile, spellingIn } from "./column-profile.ts";
 import {
   decimalMarkOf,
   type FieldProfile,
@@ -47,7 +47,12 @@ import type { Unreadable } from "./unreadable.ts";
 const SAMPLE_ROWS = 2000;
 const SAMPLE_ROWS_PER_FILE_MIN = 50;
 const TYPICAL_ROW_BYTES = 40;
-const ANY_SPELLING = -1;
+
+export interface TextContext {
+  unreadable: Unreadable;
+  /** The query names one of SQLite's functions for dates. */
+  hasDateFunction: boolean;
+}
 
 /**
  * A table of CSV, JSON Lines or log files. A column's type depends on all of its values, but reading
@@ -60,14 +65,20 @@ export class TextTable implements Table {
   readonly #options: SqlTable;
   readonly #files: TextFile[];
   readonly #unreadable: Unreadable;
+  readonly #hasDateFunction: boolean;
   /** The {@link nameKey} of each column that a scan has read. */
   readonly #scanned = new Set<string>();
   #profiles: ColumnProfile[] = [];
   #columnsByName = new Map<string, number>();
 
-  constructor(sources: TextSource[], options: SqlTable, unreadable: Unreadable) {
+  constructor(
+    sources: TextSource[],
+    options: SqlTable,
+    { unreadable, hasDateFunction }: TextContext,
+  ) {
     this.#options = options;
     this.#unreadable = unreadable;
+    this.#hasDateFunction = hasDateFunction;
     this.#files = sources.map((source) => ({ ...source, fields: [], isSurveyed: false }));
     this.rowsEstimate = sources.reduce((sum, { size }) => sum + size, 0) / TYPICAL_ROW_BYTES;
     this.#profile(Math.max(SAMPLE_ROWS / sources.length, SAMPLE_ROWS_PER_FILE_MIN));
@@ -106,10 +117,14 @@ export class TextTable implements Table {
     );
   }
 
-  scan({ used, cells }: ScanRequest): Scan {
+  scan({ used, cells, conditions }: ScanRequest): Scan {
     for (const at of used) this.#scanned.add(nameKey((this.columns[at] as Column).name));
-    const problem = used.map((column) => this.#profiles[column]?.ambiguity).find(Boolean);
-    if (problem) this.#doubt(problem);
+    for (const at of used) {
+      const profile = this.#profiles[at];
+      const own = conditions.filter(({ column }) => column === at);
+      const problem = profile?.ambiguity ?? profile?.misuse(own, this.#hasDateFunction);
+      if (problem) this.#doubt(problem);
+    }
     // A row with text in a column that must have numbers is left out, whichever columns are used.
     const checked = this.#profiles.flatMap(({ givenType, type }, at) =>
       givenType && type === "number" ? at : [],
@@ -208,7 +223,7 @@ export class TextTable implements Table {
       if (!isText && mark === 0 && seen.spellings & UNCLEAR)
         this.#doubt(unclearNumber(file, seen, profile.name));
       let expected = seen.spellings | EMPTY | MISSING;
-      if (isText) expected = profile.isSurelyText ? ANY_SPELLING : expected | WORDS | MAYBE_MISSING;
+      if (isText) expected |= profile.harmlessSpellings;
       else if (profile.type) expected |= NUMERIC | MAYBE_MISSING;
       if (!isText && isReal && seen.spellings & mark) expected |= FRACTION | unclearFraction(mark);
       if (profile.givenType) expected |= WORDS | IDENTIFIER;

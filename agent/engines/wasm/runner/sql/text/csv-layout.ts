@@ -1,5 +1,5 @@
 import { quote } from "../../../../../../core/base/messages.ts";
-import type { SqlTable } from "../../../../../../core/model/task/engines/sql.ts";
+import { nameKey, type SqlTable } from "../../../../../../core/model/task/engines/sql.ts";
 import { invalidQuery } from "../errors.ts";
 import { COLUMNS_MAX } from "../row.ts";
 import { CsvSplitter } from "./csv-splitter.ts";
@@ -15,7 +15,7 @@ export interface CsvLayout {
   /** A file with one column has none. */
   delimiter: string | undefined;
   names: string[];
-  /** The last line of the header, or 0 if there is none. */
+  /** The last line of the first header, or 0 if there is none. */
   headerLine: number;
   /** The first and the last field of the first rows. */
   firstFields: string[];
@@ -32,6 +32,8 @@ interface SampleRow {
 interface Candidate {
   delimiter: string | undefined;
   header?: SampleRow;
+  /** A header with fewer columns, above the one that names the table's. */
+  earlierHeader?: SampleRow;
   /** The rows below the header that have its number of fields. */
   rows: SampleRow[];
   width: number;
@@ -51,7 +53,7 @@ export function findLayout(
   );
   const [best] = candidates.sort((a, b) => b.score - a.score);
   if (!best) return undefined;
-  const { delimiter, header, rows, width } = best;
+  const { delimiter, header, earlierHeader, rows, width } = best;
   if (width > COLUMNS_MAX)
     throw invalidQuery(
       `${path} has more than ${COLUMNS_MAX} columns`,
@@ -70,7 +72,13 @@ export function findLayout(
   const firstFields = rows.map(({ fields }) => fields[0] ?? "");
   // A rule, or a row of units without any unit, belongs to the header.
   const rule = header && rows[0]?.fields.every((field) => /^[-=]*$/.test(field)) ? rows[0] : header;
-  return { delimiter, names, headerLine: rule?.line ?? 0, firstFields, lastFields };
+  return {
+    delimiter,
+    names,
+    headerLine: (earlierHeader ?? rule)?.line ?? 0,
+    firstFields,
+    lastFields,
+  };
 }
 
 /** Whether a file starts with short names, and has as many fields on each of the next lines. */
@@ -127,7 +135,21 @@ function candidateOf(
     delimiter === undefined && rows.every(({ fields }) => isNumber(fields[0] ?? ""));
   const splits = width > 1 || (isDecimal && rows.length > 0);
   const hasNames = header !== undefined && !looksLikeData(header);
-  return { delimiter, header, rows, width, score: splits ? rows.length + (hasNames ? 2 : 1) : 0 };
+  const earlierHeader = header && headerLine === undefined ? headerAbove(header, all) : undefined;
+  const score = splits ? rows.length + (hasNames ? 2 : 1) : 0;
+  return { delimiter, header, earlierHeader, rows, width, score };
+}
+
+/** A logger that gains a column writes a new header. Its earlier rows must not pass for a title. */
+function headerAbove(header: SampleRow, rows: SampleRow[]): SampleRow | undefined {
+  const names = new Set(header.fields.filter(Boolean).map(nameKey));
+  const above = rows.slice(0, rows.indexOf(header));
+  return above.find((row, at) => {
+    const next = above[at + 1];
+    const hasRows = next?.fields.length === row.fields.length && looksLikeData(next);
+    const isNarrower = row.filled > 1 && row.fields.length < header.filled && !looksLikeData(row);
+    return hasRows && isNarrower && row.fields.some((field) => names.has(nameKey(field)));
+  });
 }
 
 /** The most common number of fields. A tie goes to the larger, since titles and cut lines are short. */

@@ -7,9 +7,14 @@ import type { Lines } from "./lines.ts";
 /** So many rows of one shape show that a last field of another shape is cut short. */
 const CONVINCING_ROWS = 10;
 
-const TOTAL = /^(totals?|grand total|sum|summe|gesamt):?$/i;
+const SUM = /^(totals?|grand total|sum|summe|gesamt):?$/i;
+/** A table of statistics may have such a row too, so it is left out only below dates or numbers. */
+const MEAN = /^(average|avg|mean|mittelwert):?$/i;
+const TOTAL = new RegExp(`${SUM.source}|${MEAN.source}`, "i");
 const TOTAL_STARTS = new Set(
-  ["tot", "gra", "sum", "ges"].map((start) => lettersAt(Buffer.from(start), 0)),
+  ["tot", "gra", "sum", "ges", "ave", "avg", "mea", "mit"].map((start) =>
+    lettersAt(Buffer.from(start), 0),
+  ),
 );
 
 /** Three bytes as one number, in which the case of letters is ignored. */
@@ -35,8 +40,9 @@ export class CsvRecords extends CsvSplitter {
     super(lines, layout.delimiter);
     this.#layout = layout;
     this.names = layout.names;
-    const totals = layout.firstFields.filter((field) => TOTAL.test(field)).length;
-    this.#mayHaveTotals = totals <= 1 && totals < layout.firstFields.length;
+    const totals = layout.firstFields.filter((field) => TOTAL.test(field));
+    this.#mayHaveTotals =
+      new Set(totals).size === totals.length && totals.length < layout.firstFields.length;
     // Files that were joined with `cat` keep their byte-order marks.
     for (const name of layout.names.flatMap((name) => [name, `\ufeff${name}`])) {
       const bytes = Buffer.from(name);
@@ -103,7 +109,7 @@ export class CsvRecords extends CsvSplitter {
     if (!this.#mayHaveTotals || !TOTAL.test(this.textOf(0))) return false;
     const others = this.#layout.firstFields.filter((field) => !TOTAL.test(field));
     const hasGap = this.names.some((_, at) => this.starts[at] === this.ends[at]);
-    return hasGap || others.every((field) => /^\d/.test(field));
+    return (hasGap && SUM.test(this.textOf(0))) || others.every((field) => /^\d/.test(field));
   }
 
   #reorder(order: number[]): void {

@@ -7,7 +7,9 @@ import { ABSENT, Records } from "./records.ts";
 /** The objects of a JSON Lines file. Each key that any of them has is a field. */
 export class JsonRecords extends Records {
   readonly #scanner = new JsonScanner();
+  /** The first field of each {@link nameKey}. */
   readonly #fields = new Map<string, number>();
+  readonly #fieldsBySpelling = new Map<string, number>();
   /** The keys of the previous object by position, which the next one nearly always repeats. */
   readonly #previous: { key: Buffer; field: number }[] = [];
 
@@ -24,7 +26,10 @@ export class JsonRecords extends Records {
       if (scanner.peek() === LF) continue;
       const known = this.names.length;
       if (this.#object()) return true;
-      for (const name of this.names.splice(known)) this.#fields.delete(nameKey(name));
+      for (const name of this.names.splice(known)) {
+        this.#fieldsBySpelling.delete(name);
+        if ((this.#fields.get(nameKey(name)) ?? 0) >= known) this.#fields.delete(nameKey(name));
+      }
       this.#previous.length = 0;
       const isCut = lines.wasUnterminated && this.line > 1;
       lines.onUnreadable(
@@ -60,11 +65,15 @@ export class JsonRecords extends Records {
       if (at === end) return previous.field;
     }
     const name = this.#scanner.text();
-    let field = this.#fields.get(nameKey(name));
+    const similar = this.#fields.get(nameKey(name));
+    // SQL ignores case, but `t` and `T` in one object are two values.
+    const isFree = similar !== undefined && this.tags[similar] === ABSENT;
+    let field = this.#fieldsBySpelling.get(name) ?? (isFree ? similar : undefined);
     // One name too many is enough for the table to refuse the file.
     if (field === undefined && this.names.length > COLUMNS_MAX) return COLUMNS_MAX;
     field ??= this.names.push(name) - 1;
-    this.#fields.set(nameKey(name), field);
+    if (similar === undefined) this.#fields.set(nameKey(name), field);
+    if (this.names[field] === name) this.#fieldsBySpelling.set(name, field);
     if (position <= COLUMNS_MAX) this.#previous[position] = { key: Buffer.from(name), field };
     return field;
   }
