@@ -5,6 +5,7 @@ import { groupBy } from "../../core/base/group-by.ts";
 import { wrongField } from "../../core/base/problems.ts";
 import { Document } from "../../core/jobfile/document.ts";
 import {
+  checkIsOneJob,
   kindOf,
   type QueueDefinition,
   readApplySetName,
@@ -130,6 +131,7 @@ async function contentOf(file: FoundFile, reader: JobReader): Promise<FileConten
       else if (kind === "apply-set")
         content.sets.push({ name: document.read(readApplySetName), origin });
       else {
+        document.read(checkIsOneJob);
         const job = await reader.jobIn(document, dirname(path));
         content.jobs.push({
           ...job,

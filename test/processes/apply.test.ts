@@ -150,10 +150,13 @@ test("every problem is named, and nothing changes until there is none", async ()
     "broken.yaml": "Name: x\nTasks: [\n",
     "copy.yaml": `# A copy\n${daemon("good")}`,
     "latin1.yaml": Buffer.from(daemon("café"), "latin1"),
+    "list.yaml": `- ${daemon("listed").replaceAll("\n", "\n  ")}`,
     "missing.yaml": script("missing", "absent.js"),
     "nameless.yaml": daemon("x").replace("Name: x\n", ""),
+    "nested.yaml": `web:\n  ${daemon("nested").replaceAll("\n", "\n  ")}`,
     "queue.yaml": "Type: queue\nName: team\nNamespaces: [red]",
     "queue2.yaml": "Type: queue\nName: other\nWieght: 2",
+    "set.yaml": "Type: applyset\nName: shops",
     "typo.yaml": "Name: y\nType: deamon\n",
     "variable.yaml": daemon("{{.site}}"),
   });
@@ -171,15 +174,22 @@ test("every problem is named, and nothing changes until there is none", async ()
     [
       /broken.yaml:\d The YAML is broken/,
       /latin1.yaml:1 .* not UTF-8/,
+      /list.yaml:.* is a list/,
       /missing.yaml:5 .*absent.js/,
       /nameless.yaml:1 Name: is missing/,
+      /nested.yaml:1 .*web/,
       /queue2.yaml:3 Wieght: is not a known field/,
+      /set.yaml:1 Type: "applyset"/,
       /typo.yaml:2 Type: /,
       /variable.yaml:1 The variable site has no value/,
       /copy.yaml:2 The job "good" .* already defined in fleet\/a.yaml:1/,
     ].map((pattern) => expect.stringMatching(pattern)),
   );
-  expect(await cli("diff fleet")).toMatchObject({ code: 65, stdout: "" });
+  expect(await cli("diff fleet")).toMatchObject({
+    code: 65,
+    stdout: "",
+    stderr: expect.stringContaining("Did you mean apply-set?"),
+  });
 
   write(Object.fromEntries(local.map((line) => [/fleet\/([^:]+)/.exec(line)[1], null])));
   write({

@@ -1,4 +1,7 @@
 import type * as z from "zod";
+import { invalid } from "../../base/errors.ts";
+import { intendedWord, quote } from "../../base/messages.ts";
+import { wrongField } from "../../base/problems.ts";
 import { JOB_TYPES } from "../../model/job-spec.ts";
 import { DEFAULT_QUEUE_SETTINGS } from "../../model/queue.ts";
 import type { Resources } from "../../model/resources.ts";
@@ -48,7 +51,7 @@ export function readApplySetName(document: unknown): string {
  * A job with a mistake must still count as one, or `--prune` would take it for deleted.
  */
 export function kindOf(document: unknown): DefinitionKind | undefined {
-  if (!isMap(document)) return undefined;
+  if (!isMap(document)) return holdsDefinition(document) ? "job" : undefined;
   const field = (name: string): unknown =>
     Object.entries(document).find(([key]) => key.toLowerCase() === name)?.[1];
   const typed = field("type");
@@ -59,8 +62,30 @@ export function kindOf(document: unknown): DefinitionKind | undefined {
     ["Type", "Tasks", "Steps"].some((key) => key in document) ||
     (typed !== undefined && (field("tasks") ?? field("steps")) !== undefined) ||
     /"engine":\{/i.test(JSON.stringify(field("tasks") ?? field("steps") ?? "")) ||
-    kindOf(field("job")) !== undefined;
+    kindOf(field("job")) !== undefined ||
+    holdsDefinition(document);
   return isJob ? "job" : undefined;
+}
+
+/** Whether a job or a queue lies anywhere in a document, such as in a list or under `jobs:`. */
+function holdsDefinition(document: unknown): boolean {
+  const text = JSON.stringify(document ?? null);
+  const hasTask = /"tasks":\[/i.test(text) && /"engine":\{/i.test(text);
+  return hasTask || /"Type":"(queue|apply-set)"/.test(text);
+}
+
+/** Explains the mistakes for which a job's own errors would mislead. */
+export function checkIsOneJob(document: unknown): void {
+  if (Array.isArray(document))
+    throw invalid(
+      "The document is a list",
+      "Make each job and queue a document of its own, with a line of --- between them.",
+    );
+  const type = isMap(document) ? document.Type : undefined;
+  if (typeof type !== "string") return;
+  const meant = intendedWord(type, ["queue", "apply-set"]);
+  if (meant)
+    throw wrongField(["Type"], `${quote(type)} is not a known value`, `Did you mean ${meant}?`);
 }
 
 /** Whether a text that can't be parsed has the words of a definition. */
