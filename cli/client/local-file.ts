@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import type { Stats } from "node:fs";
 import { type FileHandle, open, stat } from "node:fs/promises";
 import { causeOf, codeOf, DunlinError } from "../../core/base/errors.ts";
 import { MiB } from "../../core/base/units.ts";
@@ -15,22 +16,25 @@ export class LocalFile {
   readonly #label: string;
   readonly #content: Uint8Array | FileHandle;
   readonly #isOwn: boolean;
+  readonly #modifiedMs: number;
 
   private constructor(
     name: string,
     upload: Upload,
     content: Uint8Array | FileHandle,
-    size: number,
+    { size, mtimeMs }: Pick<Stats, "size" | "mtimeMs">,
   ) {
     this.name = name;
     this.size = size;
+    this.#modifiedMs = mtimeMs;
     this.#label = "path" in upload ? upload.path : name;
     this.#content = content;
     this.#isOwn = "path" in upload;
   }
 
   static async open(name: string, upload: Upload): Promise<LocalFile> {
-    if (upload instanceof Uint8Array) return new LocalFile(name, upload, upload, upload.length);
+    if (upload instanceof Uint8Array)
+      return new LocalFile(name, upload, upload, { size: upload.length, mtimeMs: 0 });
     const label = "path" in upload ? upload.path : name;
     try {
       // Opening a pipe would wait for its writer.
@@ -38,7 +42,7 @@ export class LocalFile {
       if (!stats.isFile()) throw new Error("it is not a regular file");
       checkFileSize(label, stats.size);
       const handle = "path" in upload ? await open(upload.path) : upload.handle;
-      return new LocalFile(name, upload, handle, (await handle.stat()).size);
+      return new LocalFile(name, upload, handle, await handle.stat());
     } catch (error) {
       throw error instanceof DunlinError ? error : unreadable(label, error);
     }
@@ -64,6 +68,13 @@ export class LocalFile {
     for (let at = 0; at < this.size; at += HASHED_BYTES)
       hash.update(await this.read(at, HASHED_BYTES, buffer));
     return hash.digest("hex");
+  }
+
+  /** A digest can't tell that a file was still being written, since its first part stays the same. */
+  async checkUnchanged(): Promise<void> {
+    if (this.#content instanceof Uint8Array) return;
+    const { size, mtimeMs } = await this.#content.stat();
+    if (size !== this.size || mtimeMs !== this.#modifiedMs) throw this.changedError();
   }
 
   changedError(): DunlinError {

@@ -47,6 +47,7 @@ export async function sendJob<T>(
         ? await sendLargeFiles(api, job, files, options)
         : new Map();
     const { headers, body } = await formOf(job, files, digests);
+    for (const file of files) await file.checkUnchanged();
     return await api.json(
       "POST",
       path,

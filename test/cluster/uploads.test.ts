@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { readdirSync, truncateSync, writeFileSync } from "node:fs";
+import { appendFileSync, readdirSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { DunlinClient } from "../../cli/client/client.ts";
@@ -124,6 +124,33 @@ test("a file that changes on the way is refused by name", async () => {
     `${file.path} changed while it was being uploaded`,
   );
   expect(filesOf(cluster, "blobs")).not.toContain(file.digest);
+});
+
+test("a file that grows, or a small one that is rewritten meanwhile, stops its job", async () => {
+  const { tap, client } = await tapped();
+  const [growing, large, small] = [2 * MiB, 2 * MiB, 10].map(randomFile);
+  atOffset(tap, 1, () => appendFileSync(growing.path, "the rest"));
+  await expect(client.submit(modelJob(), sent(growing))).rejects.toThrow(`${growing.path} changed`);
+
+  const job = modelJob();
+  job.Tasks[0].InputSources.push({
+    Target: "/small",
+    Source: { Type: "inline", Params: { File: "small" } },
+  });
+  atOffset(tap, 1, () => writeFileSync(small.path, "longer than it was before"));
+  await expect(
+    client.submit(job, [...sent(large), ["small", { path: small.path }]]),
+  ).rejects.toThrow(`${small.path} changed`);
+  expect(tap.seen.filter(({ url }) => /\/jobs(\?|$)/.test(url))).toEqual([]);
+});
+
+test("an older orchestrator gets the file with the job", async () => {
+  const [{ tap, client }, file] = [await tapped(), randomFile(2 * MiB)];
+  const unknown = await (await cluster.api.fetch("/api/v1/unknown")).text();
+  tap.fault = ({ url }, response) =>
+    url.includes("/uploads") &&
+    response.writeHead(404, { "content-type": "application/json" }).end(unknown);
+  expect(stdoutOf(await client.run(modelJob(), sent(file)))).toBe("ok\n");
 });
 
 test("another namespace's file, whole or partial, looks exactly like one that nobody has", async () => {
