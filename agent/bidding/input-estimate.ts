@@ -1,5 +1,6 @@
 import type { Refusal } from "../../core/model/execution.ts";
 import { isPerNode } from "../../core/model/job-spec.ts";
+import { isModuleOf } from "../../core/model/task/engines/engines.ts";
 import { credentialsOf } from "../../core/model/task/secret-references.ts";
 import { isLocal, isRemote, sourcesOf } from "../../core/model/task/task.ts";
 import { type Clock, withDeadline } from "../../core/platform/clock.ts";
@@ -47,6 +48,7 @@ export function estimateInputs(
               execution: assignment.execution,
               partition,
               blobs,
+              isModule: tasks.some(({ Engine }) => isModuleOf(Engine, spec)),
               signal,
             }),
     }));

@@ -2,7 +2,7 @@ import { DunlinError } from "../../core/base/errors.ts";
 import { RunError } from "../../core/base/failure.ts";
 import { TreeChanges } from "../../core/base/tree-changes.ts";
 import { formatBytes } from "../../core/base/units.ts";
-import { isContainer, modulesOf } from "../../core/model/task/engines/engines.ts";
+import { isContainer, isModuleOf } from "../../core/model/task/engines/engines.ts";
 import type { UsedImage } from "../../core/model/task/image.ts";
 import { failureIn } from "../../core/model/task/lifecycle.ts";
 import {
@@ -77,9 +77,7 @@ export async function stageTasks(
         expect,
         changes,
         permissions,
-        isModule: modulesOf(task.Engine).some(
-          (each) => typeof each !== "string" && each.Source === spec,
-        ),
+        isModule: isModuleOf(task.Engine, spec),
       });
       if (!staging) throw new Error(`this node has no source ${Type}`);
       all.push(await blamingTask(tasks, task, staging.catch(blameInput)));

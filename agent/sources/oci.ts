@@ -16,7 +16,7 @@ const PUSH_HINT = "Push each file or directory once, by a relative path.";
 /** An artifact from a registry: its module, or a directory with a file for each layer. */
 export function ociSource(fetcher: Fetcher, http: Http): Source<OciParams> {
   return {
-    async estimateCost(params, { execution, blobs, signal }) {
+    async estimateCost(params, { execution, blobs, isModule, signal }) {
       const artifact = new Artifact(fetcher, http, params);
       const query = { reference: params.Reference };
       const digest =
@@ -24,8 +24,9 @@ export function ociSource(fetcher: Fetcher, http: Http): Source<OciParams> {
         // The execution of a dry run is unknown to the orchestrator.
         (await blobs.resolveTag(execution, query, signal).catch(() => undefined)) ??
         (await artifact.currentDigest(signal));
+      const layers = await artifact.layersAt(digest, signal);
       let missingBytes = 0;
-      for (const layer of await artifact.layersAt(digest, signal))
+      for (const layer of isModule ? [moduleAmong(layers, params.Reference)] : layers)
         missingBytes += await artifact.missingBytesOf(layer);
       return costOf(missingBytes);
     },

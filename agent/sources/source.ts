@@ -31,6 +31,8 @@ export interface EstimateContext {
   execution: ExecutionRef;
   partition: PartitionInfo;
   blobs: BlobClient;
+  /** The task runs this source as its code, so of several files only the module is wanted. */
+  isModule?: boolean;
   signal: AbortSignal;
 }
 
@@ -41,8 +43,6 @@ export interface StagingContext extends EstimateContext {
   /** Each source records here what it could not preserve of a tree. */
   changes: TreeChanges;
   permissions: TreeOptions["permissions"];
-  /** The task runs this source as its code, so of several files only the module is wanted. */
-  isModule?: boolean;
   /** Counts bytes whose size is known in advance. @throws if they can't fit on the node. */
   expect(bytes: number): void;
   /** Counts all other bytes. @throws once they exceed the task's own disk limit. */

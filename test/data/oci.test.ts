@@ -55,6 +55,16 @@ describe.runIf(hasRegistry())("with a registry", () => {
     expect([stdoutOf(second), tap.seen]).toEqual(["Hello, digest!\n", []]);
   });
 
+  test("a module needs no disk space for the other layers of its artifact", async () => {
+    registry.push("heavy:1", { "a.wasm": HELLO, model: "large" });
+    const manifest = JSON.parse(registry.oras(["manifest", "fetch", `${registry.open}/heavy:1`]));
+    manifest.layers[1].size = 2 ** 50;
+    const [tap, text] = [await tapped(), JSON.stringify(manifest)];
+    tap.fault = ({ url }, response) => url.includes("/manifests/") && response.end(text);
+    const reply = await run(running(at(`heavy@sha256:${sha256(text)}`, tap.host), ["a"]));
+    expect(stdoutOf(reply)).toBe("Hello, a!\n");
+  });
+
   test("the command and curl take a reference", async () => {
     registry.push("shell.js:latest", { "shell.wasm": SHELL });
     registry.push("text:1", { a: "from a layer" });

@@ -35,6 +35,11 @@ export function modulesOf(engine: Spec): ModuleRef[] {
   return descriptorOf(engine).modules?.(engine.Params) ?? [];
 }
 
+/** Whether the engine runs this source as its code. */
+export function isModuleOf(engine: Spec, source: Spec): boolean {
+  return modulesOf(engine).some((each) => typeof each !== "string" && each.Source === source);
+}
+
 export function imageOf(engine: Spec): string | undefined {
   return descriptorOf(engine).image?.(engine.Params);
 }
