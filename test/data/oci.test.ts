@@ -65,6 +65,19 @@ describe.runIf(hasRegistry())("with a registry", () => {
     expect(stdoutOf(reply)).toBe("Hello, a!\n");
   });
 
+  test("a registry on loopback can't have a login sent to another host without TLS", async () => {
+    const [tap, tokens] = [await tapped(), await tapped()];
+    // This address leads to the test's own server, but does not count as loopback.
+    const realm = tokens.url.replace("127.0.0.1", "0.0.0.0");
+    const challenge = { "www-authenticate": `Bearer realm="${realm}"` };
+    tap.fault = (_, response) => response.writeHead(401, challenge).end();
+    await cluster.api.ok("PUT", "secrets/any", "anything");
+    const Credentials = { Username: "any", Password: "secret:any" };
+    const job = readingJob("oci", { Reference: at("any:1", tap.host), Credentials }, []);
+    expect(failureOf(await run(job)).Message).toContain("which is not an https URL");
+    expect(tokens.seen).toEqual([]);
+  });
+
   test("the command and curl take a reference", async () => {
     registry.push("shell.js:latest", { "shell.wasm": SHELL });
     registry.push("text:1", { a: "from a layer" });

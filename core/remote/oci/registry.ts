@@ -74,7 +74,7 @@ export class Repository {
       return quoted ?? bare ?? "";
     };
     const url = URL.canParse(field("realm")) ? new URL(field("realm")) : undefined;
-    if (!url || !["https:", this.url.protocol].includes(url.protocol))
+    if (!url || !this.#isSafeForLogin(url))
       throw new RunError(
         "RequestRefused",
         `${this.url.host} asks for a login at ${quote(field("realm"))}, which is not an https URL`,
@@ -83,6 +83,13 @@ export class Repository {
     if (field("service")) url.searchParams.set("service", field("service"));
     url.searchParams.set("scope", field("scope") || `repository:${this.#name}:pull`);
     return url;
+  }
+
+  /** Without TLS, credentials leave this machine only if the job says so. */
+  #isSafeForLogin({ protocol, hostname }: URL): boolean {
+    if (protocol === "https:") return true;
+    const isPlain = protocol === "http:" && this.url.protocol === "http:";
+    return isPlain && (this.#params.PlainHTTP === true || isLoopback(hostname));
   }
 
   #hintFor({ status }: Reply): string | undefined {
