@@ -81,7 +81,7 @@ describe.runIf(canBundle())("installing a bundle", () => {
     return (await api.get(`nodes/${name}`)).Node.Info;
   }
 
-  test("with no Node on the path, it runs modules, components and scripts", async () => {
+  test("with no Node on the path, it runs modules, components, scripts and queries", async () => {
     const home = join(scratch(), "a place");
     expect(await runInstaller(api, ["--unpack-to", home], { version: "1.0.0" })).toMatchObject({
       code: 0,
@@ -104,6 +104,11 @@ describe.runIf(canBundle())("installing a bundle", () => {
       "import z from 'zlib'; console.log(String(z.unzipSync(z.gzipSync(<string>'hi'))))",
     );
     expect((await cli("run", script, "--node", "bare")).stdout).toContain("hi\n");
+    const statement =
+      "SELECT count(*) > 0 FROM node_labels, node_disks WHERE value REGEXP '^bare$'";
+    expect((await cli("query", statement, "--node", "bare", "-o", "csv")).stdout).toContain(
+      "bare,1",
+    );
   });
 
   test.for(ARM)(

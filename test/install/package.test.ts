@@ -37,6 +37,15 @@ async function firstJob(command, cwd = scratch()) {
   const { Items } = await (await fetch(`${url}/api/v1/orchestrator/jobs`)).json();
   expect(Items.map(({ State }) => State.StateType)).toEqual(["Completed", "Completed"]);
 
+  // SQL needs SQLite's module, parts that load on first use, and a package that is not bundled.
+  const statement = "SELECT count(*) > 0 AS found FROM node_interfaces WHERE name REGEXP '.'";
+  expect(
+    await launch([...command, "query", statement, "-o", "csv"], { cwd, env }).done,
+  ).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/,1\s*$/),
+  });
+
   const page = await (await fetch(url)).text();
   const [, script] = /src="([^"]+\.js)"/.exec(page);
   expect((await fetch(new URL(script, url))).headers.get("content-type")).toMatch(/javascript/);
