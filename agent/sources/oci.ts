@@ -2,6 +2,8 @@ import { readdir, rename, rm } from "node:fs/promises";
 import { join, relative, sep } from "node:path";
 import { RunError } from "../../core/base/failure.ts";
 import { plural, quote } from "../../core/base/messages.ts";
+import { formatBytes } from "../../core/base/units.ts";
+import { MODULE_BYTES_MAX } from "../../core/model/task/engines/wasm.ts";
 import type { OciParams } from "../../core/model/task/oci.ts";
 import { TreeWriter } from "../../core/platform/tree-writer.ts";
 import type { Http } from "../../core/remote/http.ts";
@@ -54,11 +56,17 @@ export function ociSource(fetcher: Fetcher, http: Http): Source<OciParams> {
 function moduleAmong(layers: Layer[], reference: string): Layer {
   const modules = layers.length === 1 ? layers : layers.filter(({ isWasm }) => isWasm);
   const [only] = modules;
-  if (only && modules.length === 1 && !only.isDirectory) return only;
+  if (!only || modules.length > 1 || only.isDirectory)
+    throw new RunError(
+      "InvalidModule",
+      `${reference} has ${plural(layers.filter(({ isWasm }) => isWasm).length, "Wasm file")}`,
+      "Push exactly one, or mount the artifact as an input and name the module by its path.",
+    );
+  if (only.size <= MODULE_BYTES_MAX) return only;
   throw new RunError(
     "InvalidModule",
-    `${reference} has ${plural(layers.filter(({ isWasm }) => isWasm).length, "Wasm file")}`,
-    "Push exactly one, or mount the artifact as an input and name the module by its path.",
+    `The module in ${reference} is larger than ${formatBytes(MODULE_BYTES_MAX)}`,
+    "Move its data into an input file.",
   );
 }
 

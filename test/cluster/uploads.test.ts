@@ -144,6 +144,25 @@ test("a file that grows, or a small one that is rewritten meanwhile, stops its j
   expect(tap.seen.filter(({ url }) => /\/jobs(\?|$)/.test(url))).toEqual([]);
 });
 
+test.each([
+  ["module", 128, { Type: "wasm", Params: { EntryModule: "a.wasm" } }, "a.wasm"],
+  ["script", 64, { Type: "javascript", Params: { File: "a.js" } }, "a.js"],
+])("a %s of over %i MiB is refused before its upload", async (kind, limit, Engine, name) => {
+  const check = (Size) =>
+    cluster.api.call(
+      "POST",
+      "jobs/uploads?check=true",
+      form([
+        ["job", JSON.stringify({ Type: "batch", Tasks: [{ Name: "main", Engine }] })],
+        [DIGESTS_FIELD, JSON.stringify({ [name]: { SHA256: sha256(kind), Size } })],
+      ]),
+    );
+  expect((await check(limit * MiB)).body).toMatchObject({ Items: [{ IsStored: false }] });
+  expect((await check(limit * MiB + 1)).body.Message).toContain(
+    `The ${kind} "${name}" is larger than ${limit} MiB`,
+  );
+});
+
 test("an older orchestrator gets the file with the job", async () => {
   const [{ tap, client }, file] = [await tapped(), randomFile(2 * MiB)];
   const unknown = await (await cluster.api.fetch("/api/v1/unknown")).text();

@@ -65,6 +65,15 @@ describe.runIf(hasRegistry())("with a registry", () => {
     expect(stdoutOf(reply)).toBe("Hello, a!\n");
   });
 
+  test("a module that is too large is not downloaded", async () => {
+    const layers = [{ digest: `sha256:${sha256("large")}`, size: 128 * 2 ** 20 + 1 }];
+    const [tap, text] = [await tapped(), JSON.stringify({ layers })];
+    tap.fault = (_, response) => response.end(text);
+    const reply = await run(running(at(`large@sha256:${sha256(text)}`, tap.host)));
+    expect(failureOf(reply).Message).toContain("is larger than 128 MiB");
+    expect(tap.seen.filter(({ url }) => url.includes("/blobs/"))).toEqual([]);
+  });
+
   test("a registry on loopback can't have a login sent to another host without TLS", async () => {
     const [tap, tokens] = [await tapped(), await tapped()];
     // This address leads to the test's own server, but does not count as loopback.

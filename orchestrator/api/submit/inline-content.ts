@@ -38,7 +38,7 @@ import type { BlobStore } from "../../blobs/blob-store.ts";
 import { checkManagedFiles } from "./managed-files.ts";
 import { rareFeaturesOf } from "./module-features.ts";
 import { scriptOf } from "./scripts.ts";
-import { paramsOfUploaded, readUploaded, type Uploaded } from "./uploaded-files.ts";
+import { checkCodeSize, paramsOfUploaded, readUploaded, type Uploaded } from "./uploaded-files.ts";
 
 /** Larger content becomes a blob, so that specs stay small enough for MQTT. */
 const INLINE_BYTES_MAX = 2 * KiB;
@@ -72,6 +72,8 @@ export async function storeInlineContent(
     const found = await contentOf(source, (file) => uploadOf(file, named, uploads), blobs);
     if (!found) continue;
     const script = scripts.find((each) => each.source === source);
+    if ("Size" in found && (script || modules.includes(source)))
+      checkCodeSize(found, script ? "script" : "module");
     // The stored job must be the same, whichever way its files came.
     const needsBytes = script || ("Size" in found && found.Size <= INLINE_BYTES_MAX);
     if (!("bytes" in found) && !(needsBytes && found.isStored)) {

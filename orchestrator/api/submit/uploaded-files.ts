@@ -21,9 +21,20 @@ export interface Uploaded extends FileDigest {
 type Blobs = Pick<BlobStore, "read">;
 
 const WASM_HEADER_BYTES = 8;
+const CODE_BYTES_MAX = { script: UPLOAD_BYTES_MAX, module: MODULE_BYTES_MAX };
 
 /** A scan needs the whole module in memory, so only one runs at a time. */
 const scans = new KeyedMutex();
+
+/** The size is known before the upload, so code that could never run costs none. */
+export function checkCodeSize({ name, Size }: Uploaded, kind: keyof typeof CODE_BYTES_MAX): void {
+  if (Size <= CODE_BYTES_MAX[kind]) return;
+  throw new DunlinError(
+    "TooLarge",
+    `The ${kind} ${quote(name)} is larger than ${formatBytes(CODE_BYTES_MAX[kind])}`,
+    "Move its data into an input file.",
+  );
+}
 
 /** The source's parameters. Of a file that is not a module, only the first bytes are read. */
 export async function paramsOfUploaded(
@@ -35,7 +46,7 @@ export async function paramsOfUploaded(
   if (!isStored) return params;
   if (isComponent(await readStart(blobs, SHA256, WASM_HEADER_BYTES)))
     params.MediaType = COMPONENT_MEDIA_TYPE;
-  if (!isModule || Size > MODULE_BYTES_MAX) return params;
+  if (!isModule) return params;
   const WasmFeatures = await scans.take(
     "module",
     async () =>
@@ -46,12 +57,6 @@ export async function paramsOfUploaded(
 
 /** Reads a script, or a file that is small enough to go into the job. */
 export async function readUploaded(file: Uploaded, blobs: Blobs): Promise<Content> {
-  if (file.Size > UPLOAD_BYTES_MAX)
-    throw new DunlinError(
-      "TooLarge",
-      `The script ${quote(file.name)} is larger than ${formatBytes(UPLOAD_BYTES_MAX)}`,
-      "Move its data into an input file.",
-    );
   return { bytes: await readStart(blobs, file.SHA256, file.Size), mediaType: file.mediaType };
 }
 
