@@ -159,7 +159,7 @@ test.each([
     );
   expect((await check(limit * MiB)).body).toMatchObject({ Items: [{ IsStored: false }] });
   expect((await check(limit * MiB + 1)).body.Message).toContain(
-    `The ${kind} "${name}" is larger than ${limit} MiB`,
+    `a ${kind} that is larger than ${limit} MiB`,
   );
 });
 

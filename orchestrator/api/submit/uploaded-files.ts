@@ -1,5 +1,4 @@
 import { DunlinError } from "../../../core/base/errors.ts";
-import { quote } from "../../../core/base/messages.ts";
 import { formatBytes } from "../../../core/base/units.ts";
 import { COMPONENT_MEDIA_TYPE, isComponent } from "../../../core/model/task/component.ts";
 import type { Content } from "../../../core/model/task/data-url.ts";
@@ -27,11 +26,11 @@ const CODE_BYTES_MAX = { script: UPLOAD_BYTES_MAX, module: MODULE_BYTES_MAX };
 const scans = new KeyedMutex();
 
 /** The size is known before the upload, so code that could never run costs none. */
-export function checkCodeSize({ name, Size }: Uploaded, kind: keyof typeof CODE_BYTES_MAX): void {
+export function checkCodeSize({ Size }: Uploaded, kind: keyof typeof CODE_BYTES_MAX): void {
   if (Size <= CODE_BYTES_MAX[kind]) return;
   throw new DunlinError(
     "TooLarge",
-    `The ${kind} ${quote(name)} is larger than ${formatBytes(CODE_BYTES_MAX[kind])}`,
+    `The job has a ${kind} that is larger than ${formatBytes(CODE_BYTES_MAX[kind])}`,
     "Move its data into an input file.",
   );
 }
