@@ -26,7 +26,7 @@ const { values: flags } = parseArgs({
     runtime: { type: "string", default: "node" },
     only: { type: "string", multiple: true },
     "node-red": { type: "string" },
-    seconds: { type: "string", default: "4" },
+    seconds: { type: "string", default: "3" },
     rate: { type: "string", default: "1000" },
     backlog: { type: "string" },
   },

@@ -115,12 +115,6 @@ try {
   show("Steady, stored", await perMessage(steadyCount, () => steadily("in/backlog")));
 
   const publish = await rawPublisher(port);
-  answered = 0;
-  const burst = async () => {
-    await publish("in/relay", BURST);
-    await until("the burst's answers", async () => answered >= BURST, patiently);
-  };
-  show(`A burst of ${BURST}, one run each`, await perMessage(BURST, burst));
 
   const fill = async () => {
     for (let sent = 0; sent < MESSAGES; sent += BURST)

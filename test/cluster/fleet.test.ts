@@ -33,7 +33,7 @@ test("a node advertises its real hardware, its labels and its vitals", async () 
         Labels: { site: "oslo", "Operating-System": process.platform },
         Hardware: { Cores: cpus().length, Memory: totalmem() },
         ComputeNodeInfo: {
-          ExecutionEngines: ["wasm", "python", "javascript", "sql"],
+          ExecutionEngines: ["wasm", "files", "python", "javascript", "sql"],
           MaxCapacity: {
             Memory: expect.toSatisfy((bytes) => bytes > 0 && bytes <= totalmem() * 0.8),
           },

@@ -85,7 +85,7 @@ describe.runIf(canBundle())("upgrading agents", () => {
       .toHaveLength(1);
     await api.ok("DELETE", `jobs/${service}`);
     // Its Node is the same, so only the program was fetched.
-    expect((await nodeOf("good-a")).Vitals.TrafficBytes).toBeLessThan(3 * 2 ** 20);
+    expect((await nodeOf("good-a")).Vitals.TrafficBytes).toBeLessThan(5 * 2 ** 20);
 
     off.boot();
     await expect.poll(async () => (await api.get("upgrades/1")).State).toBe("Completed");

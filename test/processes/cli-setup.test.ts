@@ -111,7 +111,7 @@ for (const [shell, script] of Object.entries(SHELLS)) {
         expect(stderr).toBe("");
         return stdout.trim().split("\n").sort().join(" ");
       }
-      expect(await offered("dunlin job re")).toBe("reject replay rerun results revert");
+      expect(await offered("dunlin job re")).toBe("reject replay rerun reset-state results revert");
       expect(await offered("dunlin run x.wasm --sel")).toBe("--selector");
       expect(await offered("dunlin job list -o ")).toBe("json table yaml");
       // On a busy machine, a look-up may give up.

@@ -128,7 +128,7 @@ test.for([
   [job({ Publisher: "local" }), "Publisher: must be a map, not text", "{Type: …, Params: …}"],
   [job({ Env: ["A=b"] }), "Env: must be a map, not a list", "{KEY: value}"],
   [job({ Network: { Type: "HTTP", Domains: [null] } }), "must be text, not empty", "quotes"],
-  [job({}, { Tasks: [] }), "Tasks: is missing", "List a task"],
+  [job({}, { Tasks: [] }), "Tasks: is missing", "Add Tasks"],
   [job({}, { Tasks: { Name: "x" } }), "Tasks: must be a list, not a map", "dash"],
   [job({}, { Count: 1.5 }), "Count:", "digits"],
   [job({}, { Count: 1, count: 2 }), "count: is given twice", "Keep one"],
