@@ -1,7 +1,8 @@
 import { execFileSync } from "node:child_process";
-import { expect, test, vi } from "vitest";
+import { expect, test } from "vitest";
 import { systemClock } from "../../core/platform/clock.ts";
 import { compileScript } from "../../core/platform/compile-script.ts";
+import { isRunning } from "../support/processes.ts";
 
 const compile = async (code, clock) =>
   Buffer.from(await compileScript({ name: "a.ts", bytes: Buffer.from(code) }, clock)).toString();
@@ -17,7 +18,8 @@ test("a script that stalls the compiler is refused, and the next one is compiled
   const next = compile("console.log(2)");
   await expect(stalling).rejects.toThrow("The compiler failed on a.ts: it took more than 25s");
   expect(await next).toContain("console.log(2)");
-  await vi.waitFor(() => expect(() => process.kill(stalledPid, 0)).toThrow("ESRCH"), 30_000);
+  // A killed process takes signals until it is reaped, which an init process may be slow to do.
+  await expect.poll(() => isRunning(stalledPid)).toBe(false);
 });
 
 test("a compiler that has died is replaced", async () => {

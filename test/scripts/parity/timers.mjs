@@ -25,6 +25,8 @@ await new Promise((resolve) =>
     setTimeout(resolve);
     setImmediate(() => order.push("immediate before timer"));
     clearImmediate(setImmediate(() => order.push("cleared")));
+    // The timer is overdue by the end of this callback, and still comes second.
+    for (const endMs = Date.now() + 5; Date.now() < endMs; );
   }, 5),
 );
 console.log(order);

@@ -168,7 +168,10 @@ function startTurn(): boolean {
     ready.push(watchers.get(wait) as () => void);
     watchers.delete(wait);
   }
-  ready = ready.concat(due.filter((timer) => timer.isImmediate).map(fire));
+  // As in Node, the immediates that this turn's callbacks have set run before any later timer.
+  ready.push(() => {
+    ready = ready.concat([...timers.values()].filter((timer) => timer.isImmediate).map(fire));
+  });
   nextReady = 0;
   return true;
 }
