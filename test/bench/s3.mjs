@@ -1,14 +1,13 @@
 // Moves a large object from MinIO through a task and back, beside curl. It needs Linux, minio and curl.
 import { execFile } from "node:child_process";
-import { createHash, randomBytes } from "node:crypto";
 
-import { appendFileSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
 
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { parseArgs, promisify } from "node:util";
-
 import { Bench, show } from "./harness.mjs";
+import { writeNoise } from "./noise.mjs";
 import { S3_VARIABLES, s3Client, startMinio } from "./services.mjs";
 
 const { values: flags } = parseArgs({
@@ -24,16 +23,6 @@ const IS_PLAIN = flags.encoding === "plain";
 const RESULT_KEY = IS_PLAIN ? "result/out/noise" : "result.tar.gz";
 const run = promisify(execFile);
 const bench = new Bench(flags.runtime);
-
-function writeNoise(path) {
-  const hash = createHash("sha256");
-  for (let count = 0; count < MEBIBYTES; count++) {
-    const block = randomBytes(2 ** 20);
-    hash.update(block);
-    appendFileSync(path, block);
-  }
-  return hash.digest("hex");
-}
 
 /** So that no step pays for what the one before it left unwritten. */
 const settle = () => run("sync");
@@ -86,7 +75,7 @@ const speed = (ms) => `${Math.round((MEBIBYTES * 1000) / ms)} MiB/s`;
 try {
   const minio = await startMinio(bench);
   const [noise, copy] = ["noise", "copy"].map((name) => join(bench.directory, name));
-  const digest = writeNoise(noise);
+  const digest = writeNoise(noise, MEBIBYTES);
   const { apiUrl, agentPid } = await bench.startFleet(
     ["--s3-endpoint", minio, "--cache-size", `${MEBIBYTES + 1}MiB`],
     S3_VARIABLES,

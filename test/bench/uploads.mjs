@@ -1,13 +1,12 @@
 // Uploads a large file with the command, and runs a large module twice. It needs Linux and curl.
 import { execFile } from "node:child_process";
-import { createHash, randomBytes } from "node:crypto";
+import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { appendFileSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { parseArgs, promisify } from "node:util";
-
 import { commandToRun } from "../../dist/core/platform/runtime.js";
 import {
   Bench,
@@ -19,6 +18,7 @@ import {
   show,
   timeOf,
 } from "./harness.mjs";
+import { writeNoise } from "./noise.mjs";
 
 const { values: flags } = parseArgs({
   options: {
@@ -53,16 +53,6 @@ async function dunlin(apiUrl, ...args) {
   return { ms, peakMiB, stdout };
 }
 
-function writeNoise(path) {
-  const hash = createHash("sha256");
-  for (let count = 0; count < MEBIBYTES; count++) {
-    const block = randomBytes(2 ** 20);
-    hash.update(block);
-    appendFileSync(path, block);
-  }
-  return hash.digest("hex");
-}
-
 /** `hello.wasm` with a custom section of random bytes. */
 function largeModule() {
   const length = [0, 7, 14, 21, 28].map(
@@ -94,7 +84,7 @@ try {
   const idle = [orchestrator, agent].map(({ pid }) => residentMiB(pid, "VmHWM"));
 
   const path = join(bench.directory, "noise");
-  const digest = writeNoise(path);
+  const digest = writeNoise(path, MEBIBYTES);
   await run("sync");
   const args = ["run", HELLO_PATH, "--upload", path, "--detach", "-o", "json"];
   const first = await dunlin(apiUrl, ...args);

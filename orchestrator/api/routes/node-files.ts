@@ -5,6 +5,7 @@ import { DunlinError, invalid } from "../../../core/base/errors.ts";
 import { MiB } from "../../../core/base/units.ts";
 import { matching, text, validate } from "../../../core/jobfile/schema/fields.ts";
 import type { TunnelRequest } from "../../../core/model/tunnel.ts";
+import { whenAborted } from "../../../core/platform/promises.ts";
 import type { TunnelStream } from "../../../core/remote/tunnel-stream.ts";
 import { bodyChunks, readJson } from "../../http/request-body.ts";
 import { offsetOfRange, streamResponse } from "../../http/streams.ts";
@@ -43,8 +44,7 @@ export function nodeFileRoutes(add: AddRoute, { writer, tunnels }: Services): vo
     const audit = action ? { by: c.var.caller.name, message: `${action} ${nodeId}` } : undefined;
     const signal = disconnectSignal(c);
     const tunnel = await tunnels.open({ nodeId, request, audit, signal });
-    if (signal.aborted) tunnel.destroy();
-    signal.addEventListener("abort", () => tunnel.destroy());
+    whenAborted(signal, () => tunnel.destroy());
     return tunnel;
   }
 
