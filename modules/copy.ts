@@ -27,18 +27,26 @@ let isFiltered = false;
 let filesCopied: i64 = 0;
 let bytesCopied: i64 = 0;
 
+function createCopy(sourcePath: string, source: Status, path: string): File | null {
+  // Most targets are new names in a directory that exists, and need none of the checks below.
+  const created = File.tryCreateNew(path);
+  if (created) return created;
+  if (source.isSameAs(Status.ofPath(path))) {
+    reportError(`${sourcePath} and ${path} are the same file`);
+    return null;
+  }
+  if (!ensureDirectory(parentOf(path))) return null;
+  removeIfLink(path);
+  return File.create(path);
+}
+
 function copyFile(source: File, targetPath: string): void {
   const status = source.status();
   if (f64(status.modifiedNs) / 1e9 < changedSinceSeconds) return;
-  if (status.isSameAs(Status.ofPath(targetPath))) {
-    reportError(`${source.path} and ${targetPath} are the same file`);
-    return;
-  }
   // Reading comes first, so that an unreadable source does not empty an earlier copy.
   let count = source.read(0, chunk, CHUNK_BYTES);
-  if (source.hasFailed || !ensureDirectory(parentOf(targetPath))) return;
-  removeIfLink(targetPath);
-  const target = File.create(targetPath);
+  if (source.hasFailed) return;
+  const target = createCopy(source.path, status, targetPath);
   if (!target) return;
   let size: i64 = 0;
   while (count > 0 && !target.hasFailed) {

@@ -1,5 +1,5 @@
 // AssemblyScript. Prints the end of each file, reading backwards so that size does not matter.
-import { NEWLINE } from "./shared/bytes";
+import { afterLastNewline, countNewlines, paddedBuffer } from "./shared/bytes";
 import { CommandLine } from "./shared/command-line";
 import { startOfText } from "./shared/encodings";
 import { CHUNK_BYTES, File } from "./shared/file";
@@ -17,7 +17,7 @@ The default is /in, or else standard input.
   --include GLOB  only files whose name matches; may be repeated
 `;
 
-const chunk = heap.alloc(CHUNK_BYTES);
+const chunk = paddedBuffer(CHUNK_BYTES);
 
 /** Files in /proc and /sys report a small, false size, so small files are measured by reading. */
 function sizeOf(file: File): i64 {
@@ -36,9 +36,13 @@ function startOfLastLines(file: File, size: i64, lineCount: i64): i64 {
   // The last byte belongs to the last line, whether it is a newline or not.
   for (let end = size - 1; end > 0; end -= CHUNK_BYTES) {
     const start = max<i64>(end - CHUNK_BYTES, 0);
-    for (let at = file.read(start, chunk, usize(end - start)); at > 0; at--) {
-      if (load<u8>(chunk + at - 1) === NEWLINE && --missing === 0) return start + at;
+    let at = chunk + file.read(start, chunk, usize(end - start));
+    const count = countNewlines(chunk, at);
+    if (count >= missing) {
+      while (missing-- > 0) at = afterLastNewline(chunk, at) - 1;
+      return start + (at + 1 - chunk);
     }
+    missing -= count;
   }
   return 0;
 }
@@ -77,7 +81,8 @@ function main(): void {
     for (let file = walk.next(); file; file = walk.next()) {
       if (printsHeaders) print(`${gap}==> ${file.path} <==\n`);
       gap = "\n";
-      if (countsBytes || startOfText(file) >= 0) printEnd(file, count, countsBytes);
+      if (countsBytes || startOfText(file, chunk, file.fill(0, chunk, CHUNK_BYTES)) >= 0)
+        printEnd(file, count, countsBytes);
       file.close();
     }
   }

@@ -1,125 +1,147 @@
 import { NEWLINE } from "../shared/bytes";
 import { ByteSet, WORD_BYTES } from "./byte-set";
-import { Matcher } from "./matcher";
 import { Action, Program } from "./program";
+import { MATCHED, StateTable, UNKNOWN } from "./state-table";
+import { StepSet } from "./step-set";
 import { Condition } from "./tree";
-
-const STATES_MAX = 4096;
-const NAME_UNITS_MAX = 2000000;
-const LINE_START = 0;
-const UNKNOWN = -1;
-const MATCHED = -2;
 
 /** The kind of byte on one side of a position. */
 enum Side {
-  LineEdge,
   Word,
   Other,
+  LineEdge,
 }
+const SIDES = 3;
+
+/** For each byte, the offset of its column in a state's row. */
+const columns = memory.data(256 * 2);
 
 /**
  * A lazily built DFA, so the search never backtracks. Each set of program steps becomes a state
- * with a row in the transition table, after which a byte costs one look-up. A full table is
- * cleared, which bounds memory.
+ * with a row in the transition table, after which a byte costs one look-up. Bytes that the pattern
+ * treats alike share a column.
  */
-export class Automaton extends Matcher {
+export class Automaton {
+  hasMatched: bool = false;
   private program: Program;
-  private transitions: StaticArray<i32> = new StaticArray<i32>(STATES_MAX * 256);
-  /** A state's name encodes the previous byte's `Side`, then the steps that wait for a byte. */
-  private names: string[] = [];
-  private states: Map<string, i32> = new Map<string, i32>();
-  private nameUnits: i32 = 0;
-  private visited: Uint8Array;
-  /** The state in which the last search stopped. */
-  private reached: i32 = LINE_START;
+  private table: StateTable;
+  private state: usize;
+  /** By side and byte, the steps that a match which begins with that byte goes on with. */
+  private beginnings: Array<StaticArray<i32> | null> = new Array(SIDES * 256);
+  private pending: StepSet;
+  private survivors: StepSet;
 
   constructor(program: Program) {
-    super();
     this.program = program;
-    this.visited = new Uint8Array(program.steps.length);
-    this.clear();
-  }
-
-  find(from: usize, end: usize): usize {
-    this.beginLine();
-    return this.searchOn(from, end);
+    this.pending = new StepSet(program.steps.length);
+    this.survivors = new StepSet(program.steps.length);
+    this.table = new StateTable(assignColumns(program), SIDES, program.steps.length);
+    this.state = this.table.emptyState(Side.LineEdge);
   }
 
   beginLine(): void {
-    this.reached = LINE_START;
+    this.hasMatched = false;
+    this.state = this.table.emptyState(Side.LineEdge);
   }
 
-  matchesWith(from: usize, end: usize): bool {
-    return this.searchOn(from, end) < end;
+  /** Continues elsewhere in the input, as if no match had begun up to this byte. */
+  restartAfter(byte: i32): void {
+    this.state = this.table.emptyState(this.sideOf(byte));
   }
 
-  private searchOn(from: usize, end: usize): usize {
-    const transitions = this.transitions;
-    let state = this.reached;
-    for (let at = from; at < end; at++) {
-      const byte = i32(load<u8>(at));
-      const known = unchecked(transitions[state * 256 + byte]);
-      state = known === UNKNOWN ? this.addTransition(state, byte) : known;
-      if (state === MATCHED) return at;
+  /**
+   * Reads up to `least`, and from there for as long as a match is under way or a line has just
+   * begun, but not past `end`. Returns the address of the byte that completed a match, or else of
+   * the next byte to read.
+   */
+  run(from: usize, least: usize, end: usize): usize {
+    let state = this.state;
+    let firstBusy = this.table.emptyState(Side.LineEdge);
+    let at = from;
+    for (; at < least || (at < end && state >= firstBusy); at++) {
+      let next = load<usize>(state + load<u16>(usize(load<u8>(at)) << 1, columns));
+      if (next <= MATCHED) {
+        if (next === UNKNOWN) next = this.addTransition(state, load<u8>(at));
+        if (next === MATCHED) {
+          this.hasMatched = true;
+          return at;
+        }
+        firstBusy = this.table.emptyState(Side.LineEdge);
+      }
+      state = next;
     }
-    this.reached = state;
-    return end;
+    this.state = state;
+    return at;
   }
 
-  private addTransition(state: i32, byte: i32): i32 {
-    const name = this.names[state];
-    if (this.names.length >= STATES_MAX || this.nameUnits > NAME_UNITS_MAX) this.clear();
-    const from = this.stateNamed(name);
-    const to = this.follow(name, byte);
-    this.transitions[from * 256 + byte] = to;
-    return to;
-  }
-
-  private follow(name: string, byte: i32): i32 {
-    const before = name.charCodeAt(0);
-    const after = sideOf(byte);
+  private addTransition(state: usize, byte: i32): usize {
+    const table = this.table;
+    const before = table.sideOf(state);
+    const after = this.sideOf(byte);
     // A match may begin anywhere, so the first step is always among the paths.
-    const pending = [this.program.start];
-    for (let at = 1; at < name.length; at++) pending.push(name.charCodeAt(at));
-    const survivors: i32[] = [];
-    this.visited.fill(0);
-    while (pending.length > 0) {
-      const index = pending.pop();
-      if (this.visited[index]) continue;
-      this.visited[index] = 1;
-      const step = this.program.steps[index];
-      if (step.action === Action.Accept) return MATCHED;
+    const beginning = this.beginning(before, byte);
+    this.pending.clear();
+    table.addStepsOf(state, this.pending);
+    const column = load<u16>(usize(byte) << 1, columns);
+    if (this.follow(before, byte) || beginning === ACCEPTED)
+      return table.link(state, column, MATCHED);
+    if (after === Side.LineEdge) return table.link(state, column, table.emptyState(after));
+    for (let index = 0; index < beginning.length; index++) this.survivors.add(beginning[index]);
+    return table.linkToSteps(state, column, after, this.survivors);
+  }
+
+  /** It is kept, because with many patterns it is most of the work for each new state. */
+  private beginning(before: Side, byte: i32): StaticArray<i32> {
+    const known = this.beginnings[before * 256 + byte];
+    if (known) return known;
+    this.pending.clear();
+    this.pending.add(this.program.start);
+    const steps = this.follow(before, byte) ? ACCEPTED : this.survivors.toArray();
+    this.beginnings[before * 256 + byte] = steps;
+    return steps;
+  }
+
+  /** Takes the pending steps over one byte, into `survivors`. Returns whether a match ends before it. */
+  private follow(before: Side, byte: i32): bool {
+    const after = this.sideOf(byte);
+    const pending = this.pending;
+    this.survivors.clear();
+    for (let index = 0; index < pending.size; index++) {
+      const step = this.program.steps[pending.at(index)];
+      if (step.action === Action.Accept) return true;
       if (step.action === Action.Consume) {
-        if ((step.bytes as ByteSet).has(byte)) survivors.push(step.next);
+        if ((step.bytes as ByteSet).has(byte)) this.survivors.add(step.next);
       } else if (step.action === Action.Fork) {
-        pending.push(step.next);
-        pending.push(step.alternative);
-      } else if (holds(step.condition, before, after)) pending.push(step.next);
+        pending.add(step.next);
+        pending.add(step.alternative);
+      } else if (holds(step.condition, before, after)) pending.add(step.next);
     }
-    if (after === Side.LineEdge) return LINE_START;
-    return this.stateNamed(String.fromCharCode(after) + String.fromCharCodes(survivors.sort()));
+    return false;
   }
 
-  private stateNamed(name: string): i32 {
-    if (this.states.has(name)) return this.states.get(name);
-    const state = this.names.push(name) - 1;
-    this.states.set(name, state);
-    this.nameUnits += name.length;
-    this.transitions.fill(UNKNOWN, state * 256, (state + 1) * 256);
-    return state;
-  }
-
-  private clear(): void {
-    this.names = [];
-    this.states.clear();
-    this.nameUnits = 0;
-    this.stateNamed(String.fromCharCode(Side.LineEdge));
+  private sideOf(byte: i32): Side {
+    if (byte === i32(NEWLINE)) return Side.LineEdge;
+    return this.program.checksWords && WORD_BYTES.has(byte) ? Side.Word : Side.Other;
   }
 }
 
-function sideOf(byte: i32): Side {
-  if (byte === i32(NEWLINE)) return Side.LineEdge;
-  return WORD_BYTES.has(byte) ? Side.Word : Side.Other;
+/** Stands for the steps of a match that is complete. */
+const ACCEPTED = new StaticArray<i32>(0);
+
+/** A column is a range of bytes that no set of the program divides. Returns how many there are. */
+function assignColumns(program: Program): i32 {
+  const firsts = new ByteSet().addRange(NEWLINE, NEWLINE + 1);
+  if (program.checksWords) firsts.addEdgesOf(WORD_BYTES);
+  for (let index = 0; index < program.steps.length; index++) {
+    const bytes = program.steps[index].bytes;
+    if (bytes) firsts.addEdgesOf(bytes);
+  }
+  let column = 0;
+  for (let byte = 0; byte < 256; byte++) {
+    if (byte > 0 && firsts.has(byte)) column++;
+    store<u16>(usize(byte) << 1, column * sizeof<usize>(), columns);
+  }
+  return column + 1;
 }
 
 function holds(condition: Condition, before: Side, after: Side): bool {

@@ -1,5 +1,8 @@
+const WORDS = 4;
+
 export class ByteSet {
-  private members: StaticArray<bool> = new StaticArray<bool>(256);
+  /** One bit for each byte. */
+  private words: StaticArray<u64> = new StaticArray<u64>(WORDS);
 
   /** `bounds` holds the first and last character of each range: `09af`. */
   static ofRanges(bounds: string): ByteSet {
@@ -10,24 +13,44 @@ export class ByteSet {
   }
 
   has(byte: i32): bool {
-    return this.members[byte];
+    return ((load<u64>(changetype<usize>(this.words) + ((byte >> 6) << 3)) >> byte) & 1) !== 0;
+  }
+
+  /** The first member that is not below `byte`, or 256. */
+  firstFrom(byte: i32): i32 {
+    for (let at = byte; at < 256; at = (at | 63) + 1) {
+      const rest = this.words[at >> 6] >> at;
+      if (rest !== 0) return at + i32(ctz(rest));
+    }
+    return 256;
   }
 
   addRange(first: i32, last: i32): ByteSet {
-    for (let byte = first; byte <= last; byte++) this.members[byte] = true;
+    for (let byte = first; byte <= last; byte++) this.words[byte >> 6] |= u64(1) << byte;
     return this;
   }
 
   addAll(other: ByteSet): void {
-    for (let byte = 0; byte < 256; byte++) if (other.has(byte)) this.members[byte] = true;
+    for (let index = 0; index < WORDS; index++) this.words[index] |= other.words[index];
+  }
+
+  /** Adds each byte that differs from the one before it in being a member of `other`. */
+  addEdgesOf(other: ByteSet): void {
+    let carry: u64 = 0;
+    for (let index = 0; index < WORDS; index++) {
+      const word = other.words[index];
+      this.words[index] |= word ^ ((word << 1) | carry);
+      carry = word >> 63;
+    }
   }
 
   addOtherCases(): void {
-    for (let byte = 0; byte < 256; byte++) if (this.has(byte)) this.members[otherCase(byte)] = true;
+    for (let byte = 0; byte < 256; byte++)
+      if (this.has(byte) && LETTERS.has(byte)) this.addRange(byte ^ CASE_BIT, byte ^ CASE_BIT);
   }
 
   invert(): ByteSet {
-    for (let byte = 0; byte < 256; byte++) this.members[byte] = !this.has(byte);
+    for (let index = 0; index < WORDS; index++) this.words[index] = ~this.words[index];
     return this;
   }
 }
@@ -35,10 +58,6 @@ export class ByteSet {
 const CASE_BIT = 32;
 const LETTERS = ByteSet.ofRanges("azAZ");
 export const WORD_BYTES = ByteSet.ofRanges("azAZ09__");
-
-export function otherCase(byte: i32): i32 {
-  return LETTERS.has(byte) ? byte ^ CASE_BIT : byte;
-}
 
 /** The set of `[:name:]`. */
 export function posixClass(name: string): ByteSet | null {

@@ -1,10 +1,21 @@
-import { afterLastNewline, countNewlines, nextNewline, utf8 } from "../shared/bytes";
-import { startOfText } from "../shared/encodings";
+import {
+  afterLastNewline,
+  countNewlines,
+  NEWLINE,
+  nextNewline,
+  paddedBuffer,
+} from "../shared/bytes";
 import { File } from "../shared/file";
-import { print, printBytes, printRange } from "../shared/output";
+import { print, printNumber, printRange } from "../shared/output";
 import { LineBlocks } from "./line-blocks";
 import { LongLine } from "./long-line";
 import { Matcher } from "./matcher";
+
+const COLON: u8 = 58;
+/** The host opens no longer path. */
+const PATH_BYTES_MAX = 4096;
+/** The name that comes before each line, with its colon. A UTF-16 unit takes up to three bytes. */
+const prefix = paddedBuffer(3 * PATH_BYTES_MAX + 1);
 
 /** What is printed. If several are asked for, the later one here wins. */
 export enum Listing {
@@ -26,7 +37,9 @@ export class FileSearch {
   private file: File;
   private matcher: Matcher;
   private options: SearchOptions;
-  private prefix: Uint8Array;
+  private selectedMax: i64;
+  /** It is 0 until the name is first printed. */
+  private prefixEnd: usize = 0;
   private selected: i64 = 0;
   /** Maintained only if line numbers are printed, because counting slows the search. */
   private lineNumber: i64 = 1;
@@ -35,14 +48,13 @@ export class FileSearch {
     this.file = file;
     this.matcher = matcher;
     this.options = options;
-    this.prefix = utf8(options.printsNames ? `${file.path}:` : "");
+    this.selectedMax = options.listing === Listing.Names ? 1 : options.selectedMax;
   }
 
   run(): void {
     const path = this.file.path;
-    const start = startOfText(this.file);
-    if (start < 0) return;
-    const blocks = new LineBlocks(this.file, start);
+    const blocks = new LineBlocks(this.file);
+    if (!blocks.begin()) return;
     while (!this.hasEnough() && blocks.next()) {
       const longLine = blocks.longLine;
       if (longLine) this.searchLongLine(longLine);
@@ -50,19 +62,27 @@ export class FileSearch {
     }
     if (this.options.listing === Listing.Names && this.selected > 0) print(`${path}\n`);
     if (this.options.listing === Listing.Counts) {
-      printBytes(this.prefix);
-      print(`${this.selected}\n`);
+      this.printName();
+      printNumber(this.selected, NEWLINE);
     }
   }
 
   private searchBlock(start: usize, end: usize): void {
+    const matcher = this.matcher;
+    const isInverted = this.options.isInverted;
+    const printsLines = this.options.listing === Listing.Lines;
+    matcher.adaptTo(start, end);
     for (let at = start; at < end && !this.hasEnough(); ) {
-      const hit = this.matcher.find(at, end);
-      const lineStart = afterLastNewline(at, hit);
-      const lineEnd = hit === end ? end : nextNewline(hit, end) + 1;
-      this.takeLines(at, lineStart, this.options.isInverted);
-      this.takeLines(lineStart, lineEnd, !this.options.isInverted);
-      at = lineEnd;
+      const hit = matcher.find(at, end);
+      if (hit === end) {
+        this.takeLines(at, end, isInverted);
+        return;
+      }
+      const lineStart = isInverted || printsLines ? afterLastNewline(at, hit) : at;
+      if (lineStart > at) this.takeLines(at, lineStart, isInverted);
+      at = nextNewline(hit, end) + 1;
+      if (isInverted) this.lineNumber++;
+      else this.selectLine(lineStart, at);
     }
   }
 
@@ -78,27 +98,52 @@ export class FileSearch {
   }
 
   private takeLines(start: usize, end: usize, areSelected: bool): void {
+    const options = this.options;
+    const printsLines = options.listing === Listing.Lines;
     if (!areSelected) {
-      if (this.options.printsNumbers) this.lineNumber += countNewlines(start, end);
+      if (options.printsNumbers) this.lineNumber += countNewlines(start, end);
       return;
     }
-    for (let at = start; at < end && !this.hasEnough(); this.lineNumber++) {
+    const count = countNewlines(start, end);
+    const hasPrefixes = printsLines && (options.printsNames || options.printsNumbers);
+    if (!hasPrefixes && count <= this.selectedMax - this.selected) {
+      this.selected += count;
+      if (printsLines) printRange(start, end);
+      return;
+    }
+    for (let at = start; at < end && !this.hasEnough(); ) {
       const lineEnd = nextNewline(at, end) + 1;
-      if (this.options.listing === Listing.Lines) {
-        this.printPrefix();
-        printRange(at, lineEnd);
-      }
-      this.selected++;
+      this.selectLine(at, lineEnd);
       at = lineEnd;
     }
   }
 
+  private selectLine(start: usize, end: usize): void {
+    if (this.options.listing === Listing.Lines) {
+      this.printPrefix();
+      printRange(start, end);
+    }
+    this.selected++;
+    this.lineNumber++;
+  }
+
   private printPrefix(): void {
-    printBytes(this.prefix);
-    if (this.options.printsNumbers) print(`${this.lineNumber}:`);
+    this.printName();
+    if (this.options.printsNumbers) printNumber(this.lineNumber, COLON);
+  }
+
+  private printName(): void {
+    if (!this.options.printsNames) return;
+    if (this.prefixEnd === 0) {
+      const path = this.file.path;
+      const length = min(path.length, PATH_BYTES_MAX);
+      this.prefixEnd = prefix + String.UTF8.encodeUnsafe(changetype<usize>(path), length, prefix);
+      store<u8>(this.prefixEnd++, COLON);
+    }
+    printRange(prefix, this.prefixEnd);
   }
 
   private hasEnough(): bool {
-    return this.selected >= (this.options.listing === Listing.Names ? 1 : this.options.selectedMax);
+    return this.selected >= this.selectedMax;
   }
 }

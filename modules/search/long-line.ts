@@ -1,9 +1,9 @@
-import { NEWLINE, nextNewline } from "../shared/bytes";
+import { NEWLINE, nextNewline, paddedBuffer } from "../shared/bytes";
 import { CHUNK_BYTES, File } from "../shared/file";
 import { printRange } from "../shared/output";
 import { Matcher } from "./matcher";
 
-const piece = heap.alloc(CHUNK_BYTES);
+const piece = paddedBuffer(CHUNK_BYTES);
 
 /** A line that is too long to hold in memory. It is read once to search it, and again to print it. */
 export class LongLine {

@@ -10,6 +10,10 @@ const DIGITS = "0123456789";
 const ESCAPABLE = ' !"#$%&()*+,-./:;=?@[\\]^_{|}~';
 const LITERAL_HINT = "put a backslash before a special character, or use -F for plain text.";
 
+/** Each character has one tree, so that a long pattern takes little memory. */
+const LITERALS = new Map<string, Tree>();
+const CASELESS_LITERALS = new Map<string, Tree>();
+
 /** Parses a pattern, and refuses any syntax whose meaning is ambiguous. */
 export class Parser {
   private pattern: string;
@@ -190,14 +194,10 @@ export class Parser {
   }
 
   private literal(character: string): Tree {
-    const forms = this.ignoresCase
-      ? [character, character.toLowerCase(), character.toUpperCase()]
-      : [character];
-    const choices: Tree[] = [];
-    for (let index = 0; index < forms.length; index++) {
-      if (forms.indexOf(forms[index]) === index) choices.push(exactly(forms[index]));
-    }
-    return Tree.choice(choices);
+    const known = this.ignoresCase ? CASELESS_LITERALS : LITERALS;
+    if (!known.has(character))
+      known.set(character, this.ignoresCase ? inAnyCase(character) : exactly(character));
+    return known.get(character);
   }
 
   /** Takes a whole code point, so that a repeat applies to all of its bytes. */
@@ -224,6 +224,21 @@ export class Parser {
   private refuse(problem: string, hint: string): void {
     refuse(`${problem}, in the pattern ${this.pattern}`, hint);
   }
+}
+
+function inAnyCase(character: string): Tree {
+  const code = character.charCodeAt(0);
+  if (code <= ASCII_MAX) {
+    const bytes = new ByteSet().addRange(code, code);
+    bytes.addOtherCases();
+    return Tree.byte(bytes);
+  }
+  const forms = [character, character.toLowerCase(), character.toUpperCase()];
+  const choices: Tree[] = [];
+  for (let index = 0; index < forms.length; index++) {
+    if (forms.indexOf(forms[index]) === index) choices.push(exactly(forms[index]));
+  }
+  return Tree.choice(choices);
 }
 
 function exactly(text: string): Tree {

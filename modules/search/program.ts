@@ -2,10 +2,10 @@ import { refuse } from "../shared/report";
 import { ByteSet } from "./byte-set";
 import { Condition, Kind, Tree, UNBOUNDED } from "./tree";
 
-/** Keeps a step's number within 16 bits, which is how the automaton names its states. */
-const STEPS_MAX = 30000;
+/** Enough for the longest plain text that a job can hold. */
+const STEPS_MAX = 70000;
 /** Repeats of nothing, such as `((){999}){999}`, add no steps but take time. */
-const EXPANSIONS_MAX = 200000;
+const EXPANSIONS_MAX = 400000;
 
 export enum Action {
   Accept,
@@ -26,6 +26,8 @@ export class Step {
 export class Program {
   steps: Step[] = [];
   start: i32 = 0;
+  /** Whether any step asks if a byte belongs to a word. */
+  checksWords: bool = false;
   private expansions: i32 = 0;
 
   constructor(tree: Tree) {
@@ -37,8 +39,10 @@ export class Program {
     if (++this.expansions > EXPANSIONS_MAX) refuseSize();
     if (tree.kind === Kind.Byte)
       return this.add({ action: Action.Consume, bytes: tree.bytes, next });
-    if (tree.kind === Kind.Check)
+    if (tree.kind === Kind.Check) {
+      if (tree.condition > Condition.LineEnd) this.checksWords = true;
       return this.add({ action: Action.Check, condition: tree.condition, next });
+    }
     if (tree.kind === Kind.Choice) return this.expandChoice(tree.parts, next);
     if (tree.kind === Kind.Repeat) return this.expandRepeat(tree, next);
     let first = next;

@@ -1,6 +1,6 @@
 // Detects, from a file's first and last bytes, that its lines are not ASCII or UTF-8.
 import { NEWLINE } from "./bytes";
-import { File } from "./file";
+import { CHUNK_BYTES, File } from "./file";
 import { reportError, warn } from "./report";
 
 const SAMPLE_BYTES: usize = 32;
@@ -17,14 +17,18 @@ const COMPRESSED_MASKS: u32[] = [0xffffff, 0xffffffff, 0xffffffff, 0xffffff, 0xf
 
 /**
  * Returns the offset of the text, after any UTF-8 byte order mark, or -1 for UTF-16 and UTF-32.
- * A compressed file gives only a warning, because most log directories have some.
+ * A compressed file gives only a warning, because most log directories have some. The caller has
+ * filled `chunk` from the file's start, with `chunkBytes` of the `CHUNK_BYTES` that it asked for.
  */
-export function startOfText(file: File): i64 {
+export function startOfText(file: File, chunk: usize, chunkBytes: usize): i32 {
   memory.fill(head, 0, SAMPLE_BYTES);
   memory.fill(ending, 0, 8);
-  const count = file.read(0, head, SAMPLE_BYTES);
-  const size = file.status().size;
-  if (size >= 8) file.read(size - 8, ending, 8);
+  const count = min(chunkBytes, SAMPLE_BYTES);
+  memory.copy(head, chunk, count);
+  if (chunkBytes === CHUNK_BYTES) {
+    const size = file.status().size;
+    if (size >= 8) file.read(size - 8, ending, 8);
+  } else if (chunkBytes >= 8) memory.copy(ending, chunk + chunkBytes - 8, 8);
   const first = load<u32>(head);
   for (let at = 0; at < COMPRESSED.length; at++) {
     if ((first & COMPRESSED_MASKS[at]) !== COMPRESSED[at]) continue;

@@ -12,6 +12,7 @@ import {
   path_open,
   rights,
 } from "@assemblyscript/wasi-shim/assembly/bindings/wasi_snapshot_preview1";
+import { Location, Locator } from "./locations";
 import { Status } from "./status";
 import { fromRoot, ROOT, succeeded } from "./wasi";
 
@@ -20,9 +21,12 @@ export const CHUNK_BYTES: usize = 262144;
 
 const STDIN: u32 = 0;
 const ADVICE_COPY_MODE: u8 = 128;
+const RIGHTS_TO_WRITE = rights.FD_WRITE | rights.FD_FILESTAT_SET_TIMES;
 
 const iovec = memory.data(8);
 const result = memory.data(4);
+const sources = new Locator();
+const targets = new Locator();
 
 /** An open file. Its first failure is reported, and after that it reads as empty. */
 export class File {
@@ -32,7 +36,9 @@ export class File {
 
   static open(path: string, followsLink: bool): File | null {
     const wanted = rights.FD_READ | rights.FD_SEEK | rights.FD_READDIR | rights.FD_FILESTAT_GET;
-    return File.openWith(path, followsLink ? lookupflags.SYMLINK_FOLLOW : 0, 0, wanted);
+    const location = followsLink ? new Location(ROOT, fromRoot(path)) : sources.locate(path);
+    const code = openAt(location, followsLink ? lookupflags.SYMLINK_FOLLOW : 0, 0, wanted);
+    return succeeded(code, path) ? new File(path, load<u32>(result)) : null;
   }
 
   /** Dunlin lets a guest read its standard input at any offset. Its size is reported as 0. */
@@ -48,14 +54,14 @@ export class File {
   }
 
   static create(path: string): File | null {
-    const wanted = rights.FD_WRITE | rights.FD_FILESTAT_SET_TIMES;
-    return File.openWith(path, 0, oflags.CREAT | oflags.TRUNC, wanted);
+    const code = openAt(targets.locate(path), 0, oflags.CREAT | oflags.TRUNC, RIGHTS_TO_WRITE);
+    return succeeded(code, path) ? new File(path, load<u32>(result)) : null;
   }
 
-  private static openWith(path: string, lookup: u32, mode: u16, wanted: u64): File | null {
-    const name = fromRoot(path);
-    const code = path_open(ROOT, lookup, name.dataStart, name.length, mode, wanted, 0, 0, result);
-    return succeeded(code, path) ? new File(path, load<u32>(result)) : null;
+  /** Creates a file where nothing is yet. A failure is not reported. */
+  static tryCreateNew(path: string): File | null {
+    const code = openAt(targets.locate(path), 0, oflags.CREAT | oflags.EXCL, RIGHTS_TO_WRITE);
+    return code === errno.SUCCESS ? new File(path, load<u32>(result)) : null;
   }
 
   private constructor(path: string, fd: u32) {
@@ -75,6 +81,17 @@ export class File {
     store<usize>(iovec, into);
     store<usize>(iovec, countMax, 4);
     return this.check(fd_pread(this.fd, iovec, 1, offset, result)) ? load<usize>(result) : 0;
+  }
+
+  /** Like `read`, but gives fewer bytes than are wanted only at the end. */
+  fill(offset: i64, into: usize, wanted: usize): usize {
+    let filled: usize = 0;
+    while (filled < wanted) {
+      const count = this.read(offset + filled, into + filled, wanted - filled);
+      if (count === 0) break;
+      filled += count;
+    }
+    return filled;
   }
 
   write(from: usize, end: usize): void {
@@ -103,4 +120,10 @@ export class File {
     if (!this.hasFailed) this.hasFailed = !succeeded(code, this.path);
     return !this.hasFailed;
   }
+}
+
+function openAt(location: Location, lookup: u32, mode: u16, wanted: u64): errno {
+  const name = location.name;
+  const directory = location.directory;
+  return path_open(directory, lookup, name.dataStart, name.length, mode, wanted, 0, 0, result);
 }

@@ -1,13 +1,43 @@
 // Standard output, buffered: a call to the host costs far more than copying a line.
 import { fd_write } from "@assemblyscript/wasi-shim/assembly/bindings/wasi_snapshot_preview1";
-import { utf8 } from "./bytes";
+import { copyShort, paddedBuffer, utf8 } from "./bytes";
 
 const STDOUT: u32 = 1;
 const BUFFER_BYTES: usize = 65536;
-const buffer = heap.alloc(BUFFER_BYTES);
+const SHORT_BYTES_MAX: usize = 256;
+const DIGITS_MAX: usize = 20;
+const ZERO: u8 = 48;
+const buffer = paddedBuffer(BUFFER_BYTES);
+const digits = paddedBuffer(DIGITS_MAX + 1);
 let filled: usize = 0;
 
+/** The range must lie in a padded buffer. */
 export function printRange(from: usize, end: usize): void {
+  const count = end - from;
+  if (count <= SHORT_BYTES_MAX && filled + count <= BUFFER_BYTES) {
+    copyShort(buffer + filled, from, count);
+    filled += count;
+  } else printAny(from, end);
+}
+
+export function print(text: string): void {
+  const bytes = utf8(text);
+  printAny(bytes.dataStart, bytes.dataStart + bytes.length);
+}
+
+/** Prints a number and one more byte. Unlike `toString`, it allocates nothing. */
+export function printNumber(value: u64, suffix: u8): void {
+  let at = digits + DIGITS_MAX;
+  store<u8>(at, suffix);
+  let rest = value;
+  do {
+    store<u8>(--at, ZERO + u8(rest % 10));
+    rest /= 10;
+  } while (rest > 0);
+  printRange(at, digits + DIGITS_MAX + 1);
+}
+
+function printAny(from: usize, end: usize): void {
   for (let at = from; at < end; ) {
     if (filled === BUFFER_BYTES) flush();
     const count = min(end - at, BUFFER_BYTES - filled);
@@ -15,14 +45,6 @@ export function printRange(from: usize, end: usize): void {
     filled += count;
     at += count;
   }
-}
-
-export function printBytes(bytes: Uint8Array): void {
-  printRange(bytes.dataStart, bytes.dataStart + bytes.length);
-}
-
-export function print(text: string): void {
-  printBytes(utf8(text));
 }
 
 export function flush(): void {

@@ -17,8 +17,8 @@ class Summary {
 const summaries = new Map<string, Summary>();
 
 /** Skips a line that a power cut has left incomplete. */
-function takeLine(line: string): void {
-  const cells = line.split(",");
+function takeLine(start: usize, end: usize): void {
+  const cells = String.UTF8.decodeUnsafe(start, end - start).split(",");
   const value = cells.length < 3 ? f64.NaN : numberIn(cells[1]);
   if (Number.isNaN(value)) return;
   const sensor = cells.slice(2).join(",");

@@ -11,10 +11,10 @@ const FOLLOW_SYMLINKS: u32 = 1;
 const RIGHT_TO_READ: u64 = 2;
 const NEWLINE: u8 = 10;
 const RETURN: u8 = 13;
-const LINE_BYTES_MAX = 65536;
+export const LINE_BYTES_MAX = 65536;
 
-/** Calls `take` with each line of a UTF-8 file. Returns false if the file can't be read. */
-export function forEachLine(path: string, take: (line: string) => void): bool {
+/** Calls `take` with the addresses of each line of a file. Returns false if the file can't be read. */
+export function forEachLine(path: string, take: (start: usize, end: usize) => void): bool {
   const name = String.UTF8.encode(path.startsWith("/") ? path.slice(1) : path);
   const result = memory.data(4);
   const iovec = memory.data(8);
@@ -43,18 +43,19 @@ export function forEachLine(path: string, take: (line: string) => void): bool {
     isAtEnd = load<u32>(result) === 0;
     filled += load<u32>(result);
 
+    const data = buffer.dataStart;
     let start = 0;
     for (let at = 0; at < filled; at++) {
-      const byte = buffer[at];
+      const byte = load<u8>(data + at);
       if (byte !== NEWLINE && byte !== RETURN) continue;
       const endsPair = byte === NEWLINE && at === start && lastBreak === RETURN;
-      if (!endsPair) take(String.UTF8.decodeUnsafe(buffer.dataStart + start, at - start));
+      if (!endsPair) take(data + start, data + at);
       lastBreak = byte;
       start = at + 1;
     }
     buffer.copyWithin(0, start, filled);
     filled -= start;
   }
-  take(String.UTF8.decodeUnsafe(buffer.dataStart, filled));
+  take(buffer.dataStart, buffer.dataStart + filled);
   return fd_close(fd) === 0;
 }

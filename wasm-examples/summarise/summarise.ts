@@ -1,6 +1,15 @@
 // AssemblyScript. Prints the count, minimum, mean and maximum of each sensor in a CSV file with
 // the columns `sensor` and `value`. It reads as it goes, so the file may be of any size.
-import { forEachLine } from "./lines";
+import { forEachLine, LINE_BYTES_MAX } from "./lines";
+import { Row } from "./row";
+
+const PLUS: u8 = 43;
+const COMMA: u8 = 44;
+const MINUS: u8 = 45;
+const POINT: u8 = 46;
+const ZERO: u8 = 48;
+/** U+2212 in UTF-8, read as a little-endian number. */
+const LONG_MINUS: u32 = 0x9288e2;
 
 class Summary {
   count: i32 = 0;
@@ -17,7 +26,8 @@ class Summary {
 }
 
 const summaries = new Map<string, Summary>();
-let separator = ",";
+const row = new Row(LINE_BYTES_MAX);
+let separator = COMMA;
 let sensorColumn = -1;
 let valueColumn = -1;
 let columnCount = 0;
@@ -30,54 +40,56 @@ function fail(message: string): void {
   process.exit(1);
 }
 
-/** Splits at the separator, except between quotes. */
-function cellsOf(line: string): string[] {
-  const cells = [""];
-  let isQuoted = false;
-  for (let at = 0; at < line.length; at++) {
-    const character = line.charAt(at);
-    if (character === '"') isQuoted = !isQuoted;
-    else if (character === separator && !isQuoted) cells.push("");
-    else cells[cells.length - 1] += character;
-  }
-  return cells.map<string>((cell: string): string => cell.trim());
-}
-
 /** Skips a title or a blank line above the header. */
-function tryHeader(line: string): void {
-  separator = line.includes(";") ? ";" : line.includes("\t") ? "\t" : ",";
-  const names = cellsOf(line.toLowerCase());
-  columnCount = names.length;
+function tryHeader(start: usize, end: usize): void {
+  const line = String.UTF8.decodeUnsafe(start, end - start);
+  separator = u8((line.includes(";") ? ";" : line.includes("\t") ? "\t" : ",").charCodeAt(0));
+  row.split(start, end, separator);
+  columnCount = row.cellCount;
+  const names: string[] = [];
+  for (let cell = 0; cell < columnCount; cell++) names.push(row.textOf(cell).toLowerCase());
   valueColumn = names.indexOf("value");
   sensorColumn = valueColumn < 0 ? -1 : names.indexOf("sensor");
 }
 
-/** Only a sign, digits and one decimal mark: `f64.parse` alone would read a date as its year. */
-function numberIn(cell: string): f64 {
-  // Where the comma does not separate cells, spreadsheets use it as the decimal mark.
-  const text = (separator === "," ? cell : cell.replace(",", ".")).replace("\u2212", "-");
-  for (let at = 0; at < text.length; at++) {
-    if (!(at === 0 ? "+-0123456789." : "0123456789.").includes(text.charAt(at))) return f64.NaN;
+/** Only a sign, digits and one decimal mark, so that a date is not read as its year. */
+function numberIn(start: usize, end: usize): f64 {
+  const first = load<u8>(start);
+  const isLongMinus = (load<u32>(start) & 0xffffff) === LONG_MINUS;
+  const signBytes = isLongMinus ? 3 : first === PLUS || first === MINUS ? 1 : 0;
+  let digits = f64.NaN;
+  let divisor: f64 = 1;
+  let hasMark = false;
+  for (let at = start + signBytes; at < end; at++) {
+    const byte = load<u8>(at);
+    // Where the comma does not separate cells, spreadsheets use it as the decimal mark.
+    if (!hasMark && (byte === POINT || (byte === COMMA && separator !== COMMA))) hasMark = true;
+    else if (byte < ZERO || byte > ZERO + 9) return f64.NaN;
+    else {
+      digits = (Number.isNaN(digits) ? 0 : digits * 10) + f64(byte - ZERO);
+      if (hasMark) divisor *= 10;
+    }
   }
-  return text.indexOf(".") === text.lastIndexOf(".") ? f64.parse(text) : f64.NaN;
+  return (isLongMinus || first === MINUS ? -digits : digits) / divisor;
 }
 
-function takeLine(line: string): void {
+function takeLine(start: usize, end: usize): void {
   lineNumber++;
   if (sensorColumn < 0) {
-    tryHeader(line);
+    tryHeader(start, end);
     return;
   }
-  const cells = cellsOf(line);
-  if (cells.join("") === "") return;
-  const fitsHeader =
-    cells.length > max(sensorColumn, valueColumn) && cells.slice(columnCount).join("") === "";
-  const value = fitsHeader && cells[sensorColumn] !== "" ? numberIn(cells[valueColumn]) : f64.NaN;
+  row.split(start, end, separator);
+  if (row.isEmptyFrom(0)) return;
+  const fitsHeader = row.cellCount > max(sensorColumn, valueColumn) && row.isEmptyFrom(columnCount);
+  const sensor = fitsHeader ? row.textOf(sensorColumn) : "";
+  const value =
+    sensor.length > 0 ? numberIn(row.startOf(valueColumn), row.endOf(valueColumn)) : f64.NaN;
   if (Number.isNaN(value)) {
-    if (skipped++ === 0) firstSkipped = `line ${lineNumber}: ${line}`;
+    if (skipped++ === 0)
+      firstSkipped = `line ${lineNumber}: ${String.UTF8.decodeUnsafe(start, end - start)}`;
     return;
   }
-  const sensor = cells[sensorColumn];
   if (!summaries.has(sensor)) summaries.set(sensor, new Summary());
   summaries.get(sensor).add(value);
 }

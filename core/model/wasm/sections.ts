@@ -1,5 +1,5 @@
 import { RunError } from "../../base/failure.ts";
-import { malformed, Reader, Scan, sized, u32 } from "./reader.ts";
+import { malformed, name, Reader, Scan, sized, u32 } from "./reader.ts";
 
 /** In the order in which a module must have them. */
 const SECTION_IDS = {
@@ -24,9 +24,19 @@ const CUSTOM = 0;
 const HEADER = Uint8Array.of(0x00, 0x61, 0x73, 0x6d, 1, 0, 0, 0);
 export const HEADER_BYTES: number = HEADER.length;
 
-/** A module taken apart into its sections. Custom sections mean nothing to a run, and are dropped. */
+/**
+ * A custom section that holds the same program, built with SIMD. A node that has SIMD runs that
+ * build instead. Any other node ignores the section, so one file serves a whole fleet.
+ */
+export const SIMD_BUILD_SECTION = "dunlin:simd";
+const SIMD_BUILD_NAME = name(SIMD_BUILD_SECTION);
+
+/** A module taken apart into its sections. `encode` drops the custom ones. */
 export class Sections {
   readonly #bodies = new Map<number, Uint8Array>();
+
+  /** The content of the module's {@link SIMD_BUILD_SECTION}. */
+  readonly simdBuild: Uint8Array | undefined;
 
   readonly scan: Scan;
 
@@ -38,7 +48,11 @@ export class Sections {
     while (!reader.isAtEnd) {
       const id = reader.byte();
       const body = reader.sized();
-      if (id === CUSTOM) continue;
+      if (id === CUSTOM) {
+        if (SIMD_BUILD_NAME.every((byte, at) => body[at] === byte))
+          this.simdBuild = body.subarray(SIMD_BUILD_NAME.length);
+        continue;
+      }
       if (!known.includes(id) || this.#bodies.has(id))
         throw malformed(`section ${id} is unknown or repeated`);
       this.#bodies.set(id, body);

@@ -44,6 +44,13 @@ export interface Confined {
  */
 export function confine(module: Uint8Array): Confined {
   const sections = new Sections(module);
+  const { simdBuild } = sections;
+  return simdBuild && WebAssembly.validate(simdBuild as BufferSource)
+    ? confineBuild(simdBuild, new Sections(simdBuild))
+    : confineBuild(module, sections);
+}
+
+function confineBuild(module: Uint8Array, sections: Sections): Confined {
   const { imports, memories, tables } = readDefinitions(sections);
   // Validation follows `readDefinitions`, which names an unsupported feature where a runtime only
   // says "invalid". It precedes the rewriting, whose additions could make a broken module valid.
