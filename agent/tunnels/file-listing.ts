@@ -2,6 +2,7 @@ import type { Stats } from "node:fs";
 import { lstat, readdir } from "node:fs/promises";
 import { basename, join } from "node:path";
 import type { FileListing, NodeFile } from "../../core/api/replies/index.ts";
+import { formatMode } from "../../core/base/file-mode.ts";
 import { splitGrant } from "../../core/model/net/grant.ts";
 import { FILES_PER_PAGE } from "../../core/model/tunnel.ts";
 import { HostDirectory } from "../../core/platform/host-files.ts";
@@ -52,7 +53,7 @@ function viewOf(Name: string, Path: string, found: Stats | undefined): NodeFile 
     Path,
     Type: (["file", "directory", "link"] as const).find((kind) => kinds[kind]) ?? "other",
     Size: found?.isFile() ? found.size : 0,
-    Mode: ((found?.mode ?? 0) & 0o777).toString(8).padStart(4, "0"),
+    Mode: formatMode((found?.mode ?? 0) & 0o777),
     ModifiedAt: found?.mtime.toJSON() ?? undefined,
   };
 }

@@ -4,6 +4,7 @@ import { basename, dirname, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { causeOf } from "../../../core/base/errors.ts";
 import { isDiskFull, RunError } from "../../../core/base/failure.ts";
+import { formatMode } from "../../../core/base/file-mode.ts";
 import { STDOUT } from "../../../core/base/frames.ts";
 import type { FilesParams } from "../../../core/model/task/engines/files.ts";
 import { type Clock, sleep } from "../../../core/platform/clock.ts";
@@ -178,7 +179,7 @@ async function driftOf(file: KeptFile, realPath: string): Promise<string | undef
     (await sha256OfFile(realPath).catch(() => undefined)) === wanted.sha256;
   if (!isSame) return "had been changed";
   const mode = Number(found.mode) & 0o777;
-  if (wanted.modeFor(mode, false) !== mode) return `had the mode 0${mode.toString(8)}`;
+  if (wanted.modeFor(mode, false) !== mode) return `had the mode ${formatMode(mode)}`;
   file.checked = metadataOf(found);
   return undefined;
 }

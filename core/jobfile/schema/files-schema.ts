@@ -1,4 +1,5 @@
 import type * as z from "zod";
+import { FILE_MODE } from "../../base/file-mode.ts";
 import { quote } from "../../base/messages.ts";
 import { FILE_MEDIA_TYPE, formatDataUrl } from "../../model/task/data-url.ts";
 import type { FilesParams, ManagedFile } from "../../model/task/engines/files.ts";
@@ -33,7 +34,7 @@ const managedFile: z.ZodType<ManagedFile> = fields({
     .optional()
     .describe("Fills in {{ node.name }}, {{ labels.KEY }} and {{ env.NAME }}"),
   // Without its zero, a mode could be the decimal number that JSON has made of it.
-  Mode: matching(/^0[0-7]{3}$/, "a mode", 'Write it in quotes with its leading zero, like "0644".')
+  Mode: matching(FILE_MODE, "a mode", 'Write it in quotes with its leading zero, like "0644".')
     .optional()
     .describe("The permissions. By default an existing file keeps its own"),
 }).transform(({ File, Content, Absent, To, Template, Mode }, context): ManagedFile => {

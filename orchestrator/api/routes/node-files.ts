@@ -2,6 +2,7 @@ import { finished, pipeline } from "node:stream/promises";
 import * as z from "zod";
 import { FileListing } from "../../../core/api/replies/index.ts";
 import { DunlinError, invalid } from "../../../core/base/errors.ts";
+import { FILE_MODE, formatMode } from "../../../core/base/file-mode.ts";
 import { MiB } from "../../../core/base/units.ts";
 import { matching, text, validate } from "../../../core/jobfile/schema/fields.ts";
 import type { TunnelRequest } from "../../../core/model/tunnel.ts";
@@ -20,7 +21,7 @@ const PATH = parameter("path", text(4096), "A full path on the node, under an --
 const AFTER = parameter("next_token", text(1024), "The NextToken of the page before");
 const MODE = parameter(
   "mode",
-  matching(/^0[0-7]{3}$/, "a mode", "Write it like 0644."),
+  matching(FILE_MODE, "a mode", "Write it like 0644."),
   "The permissions, if the file is new; 0644 by default",
 );
 
@@ -88,7 +89,7 @@ export function nodeFileRoutes(add: AddRoute, { writer, tunnels }: Services): vo
           "X-Content-Type-Options": "nosniff",
           "Content-Length": String(bytes - offset),
           ETag: `"${tag}"`,
-          "Dunlin-Mode": mode.toString(8).padStart(4, "0"),
+          "Dunlin-Mode": formatMode(mode),
           ...(offset > 0 && { "Content-Range": `bytes ${offset}-${bytes - 1}/${bytes}` }),
         },
       });
