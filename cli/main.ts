@@ -13,7 +13,7 @@ process.stdout.on("error", (error) =>
 ignoreFetchLoadError();
 
 try {
-  await createProgram().parseAsync(process.argv);
+  await createProgram(process.argv[2]).parseAsync(process.argv);
 } catch (error) {
   if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2;
   else {

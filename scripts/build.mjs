@@ -97,6 +97,7 @@ function compile() {
     "tsconfig.json",
     "package-lock.json",
     "scripts/bundle-command.mjs",
+    "scripts/bundle-for-startup.mjs",
     "scripts/bundle-script-runtime.mjs",
   ];
   if (!isStale(BUILT, [...settings, ...SOURCE_FOLDERS.flatMap(typeScriptIn)])) return;

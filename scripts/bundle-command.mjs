@@ -2,6 +2,7 @@
 // A few files in place of a thousand start sooner and take less memory, most of all from an SD card.
 import { copyFileSync } from "node:fs";
 import { build, stop } from "esbuild";
+import { deferImports, keepTogether } from "./bundle-for-startup.mjs";
 
 const common = {
   outdir: "dist/bin",
@@ -25,6 +26,21 @@ const common = {
 await build({
   ...common,
   entryPoints: { dunlin: "cli/main.ts" },
+  plugins: [
+    // Most commands import these and never use them.
+    deferImports([
+      "@exodus/bytes/encoding-lite.js",
+      "croner",
+      "jsonc-parser",
+      "pino",
+      "re2js",
+      "string-width",
+      "tar-stream",
+      "yaml",
+    ]),
+    // The commands that call the API need most of what these two import.
+    keepTogether(["cli/program/program.ts", "cli/commands/run.ts"]),
+  ],
   // For the libraries that are CommonJS.
   banner: {
     js: `import { createRequire as requireFor } from "node:module"; const require = requireFor(import.meta.url);`,

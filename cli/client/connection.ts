@@ -1,11 +1,10 @@
-import { request as httpRequest, type IncomingMessage } from "node:http";
-import { request as httpsRequest } from "node:https";
+import { Agent as HttpAgent, request as httpRequest, type IncomingMessage } from "node:http";
+import { Agent as HttpsAgent, request as httpsRequest } from "node:https";
 import { type Duplex, Readable } from "node:stream";
-import type { ErrorBody } from "../../core/api/replies/index.ts";
-import { formatDuration } from "../../core/base/duration.ts";
+import type { ErrorBody, Listing } from "../../core/api/replies/index.ts";
 import { codeOf, DunlinError, invalid, messageOf } from "../../core/base/errors.ts";
-import { systemClock } from "../../core/platform/clock.ts";
 import { retryRequest } from "./retry.ts";
+import { chunksUnlessSilent, SilenceError, withSilenceTimeout } from "./silence.ts";
 
 export type Query = Record<string, string | number | boolean | string[] | undefined>;
 
@@ -44,6 +43,9 @@ const UPLOAD_BYTES_PER_MS_MIN = 4;
 const BACKOFF = { firstMs: 250, maxMs: 2000 };
 const CHUNK_BYTES = 256 * 1024;
 
+/** The orchestrator closes a connection after five idle seconds, and the client must do so first. */
+const IDLE_MS_MAX = 4000;
+
 const NO_WEBSOCKET = new DunlinError(
   "BadRequest",
   "The request for a websocket reached the orchestrator as a plain request",
@@ -57,6 +59,8 @@ export class ApiConnection {
   readonly #authorization: Record<string, string>;
   readonly #timeoutMs: number;
   readonly #ca: ConnectionOptions["ca"];
+  /** An idle connection may have died unnoticed, so only a request that can be retried uses these. */
+  readonly #pool: HttpAgent;
 
   constructor(
     url: string,
@@ -76,6 +80,8 @@ export class ApiConnection {
     this.#authorization = bearer ? { Authorization: `Bearer ${bearer}` } : {};
     this.#ca = ca;
     this.#timeoutMs = timeoutMs;
+    const Agent = this.base.protocol === "https:" ? HttpsAgent : HttpAgent;
+    this.#pool = new Agent({ keepAlive: true, timeout: IDLE_MS_MAX });
   }
 
   url(path: string, query: Query = {}): URL {
@@ -98,12 +104,24 @@ export class ApiConnection {
       );
     };
     return retryRequest({ backoff: BACKOFF, shouldRetry }, async () =>
-      this.#readJson<T>(await this.send(method, this.url(path, query), content)),
+      this.#readJson<T>(
+        await this.send(method, this.url(path, query), { ...content, isRepeatable }),
+      ),
     );
   }
 
   submit<T>(method: string, path: string, fields: object): Promise<T> {
     return this.json(method, path, {}, { body: Buffer.from(JSON.stringify(fields)) });
+  }
+
+  /** The items of a listing's pages. */
+  items<Item>(path: string, query: Query = {}, limit = 0): Promise<Item[]> {
+    return this.pages(path, query, limit, (page: Listing<Item>) => page.Items);
+  }
+
+  /** The items of a listing that has only one page. */
+  async unpaged<Item>(path: string, query?: Query, content?: Content): Promise<Item[]> {
+    return (await this.json<Listing<Item>>("GET", path, query, content)).Items;
   }
 
   /** Collects the items of a paged listing. A `limit` of 0 collects them all. */
@@ -134,7 +152,7 @@ export class ApiConnection {
   async send(
     method: string,
     url: URL,
-    { headers, body, alsoStatus, graceMs = 0, signal, onSent }: Content = {},
+    { headers, body, alsoStatus, graceMs = 0, signal, onSent, isRepeatable }: Content = {},
   ): Promise<IncomingMessage> {
     const request = url.protocol === "https:" ? httpsRequest : httpRequest;
     // Without keep-alive, a server that refuses an upload closes the socket early, and its reply is lost.
@@ -145,7 +163,7 @@ export class ApiConnection {
     const options = {
       method,
       headers: { ...this.#authorization, ...uploadHeaders, ...headers },
-      agent: false,
+      agent: isRepeatable ? this.#pool : false,
       signal,
       ca: await this.#trustedCa(),
     };
@@ -164,7 +182,9 @@ export class ApiConnection {
     });
     const uploadMs = body instanceof Uint8Array ? body.length / UPLOAD_BYTES_PER_MS_MIN : 0;
     const timeoutMs = this.#timeoutMs + graceMs + uploadMs;
-    const response = await withSilenceTimeout(responded, url, timeoutMs, () => outgoing.destroy());
+    const response = await withSilenceTimeout(responded, url.origin, timeoutMs, () =>
+      outgoing.destroy(),
+    );
     if (response.statusCode === 200 || response.statusCode === alsoStatus) return response;
     const refusal = await this.#refusalOf(response);
     if (body instanceof Readable) response.socket?.destroy();
@@ -182,17 +202,11 @@ export class ApiConnection {
     });
   }
 
-  /** Reads a body. The timeout applies to each chunk, so a slow reply is not cut off. */
   async textOf(response: IncomingMessage): Promise<string> {
-    const chunks: AsyncIterator<Uint8Array> = response[Symbol.asyncIterator]();
-    const read: Uint8Array[] = [];
-    for (;;) {
-      const next = await withSilenceTimeout(chunks.next(), this.base, this.#timeoutMs, () =>
-        response.destroy(),
-      );
-      if (next.done) return Buffer.concat(read).toString();
-      read.push(next.value);
-    }
+    const read: Buffer[] = [];
+    for await (const chunk of chunksUnlessSilent(response, this.base.origin, this.#timeoutMs))
+      read.push(chunk);
+    return Buffer.concat(read).toString();
   }
 
   async #trustedCa(): Promise<string | undefined> {
@@ -219,32 +233,6 @@ export class ApiConnection {
       );
     }
   }
-}
-
-class SilenceError extends DunlinError {
-  constructor(origin: string, silentMs: number) {
-    super(
-      "ServiceUnavailable",
-      `Nothing has come from ${origin} for ${formatDuration(Math.round(silentMs))}`,
-      "Check the link. If it is only slow, raise --api-timeout, or in a program `timeoutMs`. A change that was sent may have been made.",
-    );
-  }
-}
-
-/** Uses a timer, because a socket's own timeout behaves differently on each runtime. */
-function withSilenceTimeout<T>(
-  pending: Promise<T>,
-  { origin }: URL,
-  silentMs: number,
-  abort: () => void,
-): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const cancel = systemClock.after(silentMs, () => {
-      reject(new SilenceError(origin, silentMs));
-      abort();
-    });
-    pending.then(resolve, reject).finally(cancel);
-  });
 }
 
 function* chunksOf(

@@ -9,6 +9,7 @@ import {
   UPLOAD_BYTES_MAX,
 } from "../../core/model/uploads.ts";
 import type { ApiConnection, Content, Query } from "./connection.ts";
+import { encodeForm, type FormPart } from "./form.ts";
 import type { JobSource, SubmitOptions, Uploads } from "./inputs.ts";
 import { LocalFile } from "./local-file.ts";
 import { resumingUpload } from "./resuming-upload.ts";
@@ -120,18 +121,15 @@ async function formOf(
   files: LocalFile[],
   digests: Digests,
 ): Promise<Pick<Content, "headers" | "body">> {
-  const form = new FormData();
   const source = typeof job === "string" || job instanceof Uint8Array ? job : JSON.stringify(job);
-  form.append("job", new Blob([source as BlobPart]), "job");
+  const parts: FormPart[] = [{ field: "job", fileName: "job", content: source }];
   for (const file of files.filter((each) => !digests.has(each)))
-    form.append(file.name, new Blob([(await file.read(0, file.size)) as BlobPart]), "upload");
+    parts.push({ field: file.name, fileName: "upload", content: await file.read(0, file.size) });
   if (digests.size > 0) {
     const byName = Object.fromEntries([...digests].map(([{ name }, digest]) => [name, digest]));
-    form.append(DIGESTS_FIELD, JSON.stringify(byName));
+    parts.push({ field: DIGESTS_FIELD, content: JSON.stringify(byName) });
   }
-  const encoded = new Response(form);
-  const headers = { "Content-Type": encoded.headers.get("Content-Type") ?? "" };
-  const body = new Uint8Array(await encoded.arrayBuffer());
+  const { headers, body } = encodeForm(parts);
   checkUploadSize("What the job names", body.length);
   return { headers, body };
 }

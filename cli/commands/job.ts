@@ -34,7 +34,7 @@ import {
 } from "../terminal/print.ts";
 import { fieldTable, type Row, section, table } from "../terminal/table.ts";
 import { clientFor } from "./connect.ts";
-import { explainDelays, printLog } from "./follow-job.ts";
+import { explainDelays, followSubmission, printLog, type SubmitFlags } from "./follow-job.ts";
 
 const EXECUTIONS_SHOWN_MAX = 20;
 const SEE_STEPS =
@@ -357,4 +357,12 @@ export async function discardUndownloaded(id: string, flags: ClientFlags): Promi
   const { Count, Name, Size } = discarded;
   const what = `${plural(Count, "undownloaded result")} of ${Name}`;
   printOutput(flags, discarded, `Discarded ${what} (${formatBytes(Size)}).`);
+}
+
+export async function rerunJob(
+  id: string,
+  flags: SubmitFlags & { failed?: boolean },
+): Promise<void> {
+  const client = clientFor(flags);
+  await followSubmission(client, await client.rerun(id, flags.failed ?? false), flags);
 }

@@ -1,7 +1,7 @@
 import { stat } from "node:fs/promises";
 import { basename, resolve } from "node:path";
 import { DunlinError, invalid } from "../../core/base/errors.ts";
-import { intendedWord, plural } from "../../core/base/messages.ts";
+import { intendedWord } from "../../core/base/messages.ts";
 import { TreeChanges } from "../../core/base/tree-changes.ts";
 import {
   type Program,
@@ -17,9 +17,7 @@ import { packArchive } from "../../core/platform/archive.ts";
 import { treeEntries } from "../../core/platform/tree-entries.ts";
 import type { Upload } from "../client/inputs.ts";
 import { inputFor, publisherFor } from "../input/data-flags.ts";
-import { readJobFile } from "../input/job-file.ts";
-import { readPipedInput } from "../input/piped-input.ts";
-import type { TemplateFlags } from "../input/template-variables.ts";
+import { isStdinPath, readPipedInput } from "../input/piped-input.ts";
 import { collectUpload, programOf, uploadOf } from "../input/upload-files.ts";
 import { readError } from "../input/user-files.ts";
 import { printData } from "../terminal/output.ts";
@@ -91,9 +89,7 @@ export async function runModule(module: string, args: string[], flags: RunFlags)
   };
   // The options are checked first, so that a mistake does not use up the input.
   quickJob(run);
-  const isStdinTaken = [module, ...flags.upload].some((path) =>
-    /^(-|\/dev\/stdin)(:|$)/.test(path),
-  );
+  const isStdinTaken = [module, ...flags.upload].some(isStdinPath);
   if (isStdinTaken && flags.stdin)
     throw invalid("Standard input can't be both a file and the task's input", "Leave --stdin out.");
   const stdin = isStdinTaken ? undefined : await readPipedInput(flags.stdin);
@@ -143,28 +139,6 @@ async function readProgram(
     fileName: basename(module),
     isImage,
   };
-}
-
-export async function runJobFile(path: string, flags: SubmitFlags & TemplateFlags): Promise<void> {
-  const client = clientFor(flags);
-  const jobs = await readJobFile(path, flags);
-  for (const [index, { text, uploads }] of jobs.entries()) {
-    const reply = await submitJob(client, text, uploads);
-    await followSubmission(client, reply, { ...flags, isStream: jobs.length > 1 });
-    // A later job may depend on this one.
-    if (!process.exitCode) continue;
-    if (index + 1 < jobs.length)
-      printStderr(`Left out the ${plural(jobs.length - index - 1, "job")} after it.`);
-    return;
-  }
-}
-
-export async function rerunJob(
-  id: string,
-  flags: SubmitFlags & { failed?: boolean },
-): Promise<void> {
-  const client = clientFor(flags);
-  await followSubmission(client, await client.rerun(id, flags.failed ?? false), flags);
 }
 
 /** A directory is uploaded as an archive. */

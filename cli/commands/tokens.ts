@@ -3,7 +3,7 @@ import type { Role } from "../../core/api/roles.ts";
 import { isLoopback } from "../../core/base/hosts.ts";
 import { parsePairs } from "../../core/model/selectors.ts";
 import { parseJoinToken } from "../../core/protocol/join-token.ts";
-import type { TokenKind } from "../client/client.ts";
+import type { TokenKind } from "../client/administration-client.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { printList, printOutput } from "../terminal/output.ts";
 import { formatLabels, formatTime, printStderr } from "../terminal/print.ts";

@@ -1,12 +1,8 @@
 import { DunlinError, invalid } from "../../core/base/errors.ts";
-import { escapeControlChars } from "../../core/base/escape-controls.ts";
-import { formatBytes } from "../../core/base/units.ts";
 import type { DunlinClient } from "../client/client.ts";
 import type { RetryPolicy } from "../client/retry.ts";
-import { bar, showStatus } from "../terminal/status-line.ts";
 
 export const FILES_AT_ONCE = 4;
-const SHOWN_EACH_MS = 100;
 
 /** One run of `dunlin node cp`. */
 export interface Copy {
@@ -26,14 +22,4 @@ export const WHEN_CUT: RetryPolicy = {
 export function requireRecursive({ isRecursive }: Copy, path: string, isToStream = false): void {
   if (!isRecursive || isToStream)
     throw invalid(`${path} is a directory`, "Add -r to copy it to a directory.");
-}
-
-let shownAtMs = 0;
-
-export function showCopied(name: string, bytes: number, totalBytes: number): void {
-  if (performance.now() - shownAtMs < SHOWN_EACH_MS) return;
-  shownAtMs = performance.now();
-  showStatus(
-    `${bar(bytes, totalBytes)} ${formatBytes(bytes)} of ${formatBytes(totalBytes)}, ${escapeControlChars(name)}`,
-  );
 }

@@ -10,7 +10,9 @@ import { quote } from "../../core/base/messages.ts";
 import { forEachConcurrently } from "../../core/platform/promises.ts";
 import type { FileResumption } from "../client/inputs.ts";
 import { retryStream } from "../client/retry.ts";
-import { type Copy, FILES_AT_ONCE, requireRecursive, showCopied, WHEN_CUT } from "./copy.ts";
+import { chunksUnlessSilent } from "../client/silence.ts";
+import { showTransfer } from "../terminal/progress.ts";
+import { type Copy, FILES_AT_ONCE, requireRecursive, WHEN_CUT } from "./copy.ts";
 
 const SILENT_MS_MAX = 60_000;
 const DEPTH_MAX = 100;
@@ -124,25 +126,17 @@ function piecesOf({ client, node }: Copy, path: string): AsyncGenerator<Piece> {
       // A file that keeps changing and starting again must not be tried for ever.
       if (resume.offset > furthest) madeProgress();
       furthest = Math.max(furthest, resume.offset);
-      showCopied(posix.basename(path), resume.offset, totalBytes);
+      showTransfer("Downloaded", resume.offset, totalBytes, posix.basename(path));
     }
     if (resume.offset !== totalBytes) throw cut(path);
   });
 }
 
 async function* chunksOf(response: IncomingMessage, path: string): AsyncGenerator<Buffer> {
-  const giveUp = (): NodeJS.Timeout => setTimeout(() => response.destroy(), SILENT_MS_MAX);
-  let timer = giveUp();
   try {
-    for await (const chunk of response) {
-      clearTimeout(timer);
-      yield chunk;
-      timer = giveUp();
-    }
+    yield* chunksUnlessSilent(response, "the node", SILENT_MS_MAX);
   } catch {
     throw cut(path);
-  } finally {
-    clearTimeout(timer);
   }
 }
 

@@ -7,7 +7,8 @@ import { readRange } from "../../core/platform/files.ts";
 import { forEachConcurrently } from "../../core/platform/promises.ts";
 import { retryRequest } from "../client/retry.ts";
 import { readError } from "../input/user-files.ts";
-import { type Copy, FILES_AT_ONCE, requireRecursive, showCopied, WHEN_CUT } from "./copy.ts";
+import { showTransfer } from "../terminal/progress.ts";
+import { type Copy, FILES_AT_ONCE, requireRecursive, WHEN_CUT } from "./copy.ts";
 
 export async function copyToNode(copy: Copy, from: string, path: string): Promise<void> {
   const found = from === "-" ? undefined : await reading(from, stat(from));
@@ -52,7 +53,7 @@ async function sendFile({ client, node, done }: Copy, path: string, target: stri
     for await (const bytes of readRange(path, 0, size, { isRetained: true })) {
       yield bytes;
       sent += bytes.length;
-      showCopied(basename(path), sent, size);
+      showTransfer("Sent", sent, size, basename(path));
     }
   }
   await retryRequest(WHEN_CUT, () => {

@@ -49,6 +49,17 @@ export async function readPipedInput(isWanted?: boolean): Promise<Uint8Array | u
   return bytes;
 }
 
+/** Whether a shell has piped or redirected something to the command. None of it is read. */
+export async function hasPipedInput(): Promise<boolean> {
+  const stats = fstatSync(0);
+  return stats.isFile() ? ((await filePosition()) ?? 0) < stats.size : stats.isFIFO();
+}
+
+/** Whether a path, perhaps with a `:target` after it, stands for standard input. */
+export function isStdinPath(path: string): boolean {
+  return /^(-|\/dev\/stdin)(:|$)/.test(path);
+}
+
 async function staysSilent(arrival: Promise<unknown>): Promise<boolean> {
   let hasArrived = false;
   const arrived = arrival.then(() => {

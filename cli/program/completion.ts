@@ -79,7 +79,7 @@ async function namesOf(
   // Commander reads a flag's own variable only for the command that it runs.
   if (!command.getOptionValue("config"))
     command.setOptionValue("config", process.env.DUNLIN_CONFIG);
-  await applySettings(program, command);
+  await applySettings(() => program, command);
   const client = clientFor(command.opts<ClientFlags>());
   if (kind === "node") return (await client.fleet()).Items.map(({ NodeID }) => NodeID);
   if (kind === "queue" || kind === "pool")

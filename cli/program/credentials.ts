@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
 import { ROLES } from "../../core/api/roles.ts";
-import type { TokenKind } from "../client/client.ts";
+import type { TokenKind } from "../client/administration-client.ts";
 import { checkLabel, wholeNumberUpTo } from "../settings/flag-values.ts";
 import {
   apiCommand,

@@ -7,9 +7,10 @@ import { mergedList } from "../settings/merged-list.ts";
 import { command, outputOption, repeatable } from "../settings/options.ts";
 import { checkSettingRule } from "../settings/remote-settings.ts";
 import { Setting, settingsIn } from "../settings/setting.ts";
+import type { WholeProgram } from "../settings/settings-file.ts";
 
 /** The commands that run on a device. Each accepts all of the agent's flags, so one line works for all. */
-export function addDeviceCommands(program: Command): void {
+export function addDeviceCommands(program: Command, wholeProgram: WholeProgram): void {
   const agent = command(program, "agent", "Run an agent on this device", allOptions()).action(
     async (flags) => (await import("../commands/agent.ts")).agent(flags),
   );
@@ -26,7 +27,7 @@ export function addDeviceCommands(program: Command): void {
     await installAgent(flags, async (earlierFile) => {
       if (!earlierFile) return typed;
       const added = takeLists(self, typed);
-      await applyFallback(program, self, earlierFile);
+      await applyFallback(wholeProgram, self, earlierFile);
       for (const [name, values] of Object.entries(added))
         typed[name] = mergedList(name, typed[name] ?? [], values);
       return typed;

@@ -152,11 +152,10 @@ const EXAMPLES_SHOWN_MAX = 4;
 export function addExamples(parent: Command, path = parent.name()): void {
   for (const command of parent.commands) {
     const own = `${path} ${command.name()}`;
-    const examples = EXAMPLES.filter((example) => `${example} `.startsWith(`${own} `));
-    command.addHelpText(
-      "after",
-      ["\nExamples:", ...examples.slice(0, EXAMPLES_SHOWN_MAX)].join("\n  "),
-    );
+    command.addHelpText("after", () => {
+      const examples = EXAMPLES.filter((example) => `${example} `.startsWith(`${own} `));
+      return ["\nExamples:", ...examples.slice(0, EXAMPLES_SHOWN_MAX)].join("\n  ");
+    });
     addExamples(command, own);
   }
 }

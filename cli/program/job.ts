@@ -20,7 +20,7 @@ const rolloutActions = () => import("../commands/rollout.ts");
 const triggerActions = () => import("../commands/trigger.ts");
 const jobActions = () => import("../commands/job.ts");
 const waitingActions = () => import("../commands/job-waiting.ts");
-const runActions = () => import("../commands/run.ts");
+const runActions = () => import("../commands/job-run.ts");
 const checkActions = () => import("../commands/job-checks.ts");
 
 export function addJob(program: Command): void {
@@ -35,6 +35,7 @@ export function addJob(program: Command): void {
 function addBasics(job: Command): void {
   jobCommand(job, "run <file>", "Submit a JSON or YAML job (- for stdin) and show its output", [
     new Option("-d, --detach", "print the job's ID, and don't wait"),
+    new Option("--no-stdin", "do not say that piped input is left unread"),
     ...templateOptions(),
   ]).action(async (file, flags) => (await runActions()).runJobFile(file, flags));
 
@@ -101,7 +102,7 @@ function addBasics(job: Command): void {
     ),
     versionOption(),
     new Option("-d, --detach", "print the job's ID, and don't wait"),
-  ]).action(async (id, flags) => (await runActions()).rerunJob(id, flags));
+  ]).action(async (id, flags) => (await jobActions()).rerunJob(id, flags));
 
   command(job, "logs <job>", "Print a job's output", [
     versionOption(),

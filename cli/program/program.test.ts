@@ -18,10 +18,10 @@ function examplesOf(command) {
 
 /** Parses the line as the command would, and names the command that would then run. */
 async function commandRunBy(line) {
-  const program = createProgram();
+  const words = line.replace(/ [<>].*/, "").match(/'[^']*'|\S+/g);
+  const program = createProgram(words[1]);
   const ran = [];
   for (const [path, command] of commandsBelow(program)) command.action(() => void ran.push(path));
-  const words = line.replace(/ [<>].*/, "").match(/'[^']*'|\S+/g);
   await program.parseAsync(words.slice(1), { from: "user" });
   return ran[0];
 }
@@ -44,4 +44,15 @@ test("each command that calls the API takes --output, unless its output has a fo
     "dunlin forward",
     "dunlin metrics",
   ]);
+});
+
+test("a line builds only the group of the command that it names", () => {
+  const namesIn = (program) => program.commands.map((command) => command.name());
+  const all = namesIn(createProgram());
+  for (const name of all.filter((each) => !each.startsWith("__"))) {
+    expect(namesIn(createProgram(name))).toContain(name);
+    expect(namesIn(createProgram(name)).length).toBeLessThan(6);
+  }
+  for (const word of ["help", "--help", "jbo", "__complete"])
+    expect(namesIn(createProgram(word))).toEqual(all);
 });

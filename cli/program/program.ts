@@ -19,8 +19,36 @@ import { addForward } from "./tunnels.ts";
 import { addBundles, addUpgrades } from "./upgrades.ts";
 import { addStatus, addWatching } from "./watching.ts";
 
-/** Each command's code loads when it runs, so an agent holds nothing of the orchestrator in memory. */
-export function createProgram(): Command {
+/** The functions that add the commands, in the order of the help, each with the names that it adds. */
+const GROUPS: [add: (program: Command) => void, names: string[]][] = [
+  [addServers, ["up", "orchestrator"]],
+  [(program) => addDeviceCommands(program, createProgram), ["agent", "doctor"]],
+  [addRun, ["run"]],
+  [addQuery, ["query"]],
+  [addJob, ["job"]],
+  [addApply, ["apply", "diff"]],
+  [addTest, ["test"]],
+  [addRollout, ["rollout"]],
+  [addSharing, ["job-set", "queue", "scaling"]],
+  [addNode, ["node"]],
+  [addForward, ["forward"]],
+  [addBundles, ["bundle"]],
+  [addUpgrades, ["upgrade"]],
+  [addSecrets, ["secret"]],
+  [addInterpreters, ["interpreter"]],
+  [addWatching, ["events", "metrics", "notification"]],
+  [addTokens, ["join-token", "token", "audit"]],
+  [addAdministration, ["backup", "restore", "broker-config"]],
+  [addStatus, ["fleet", "whoami", "version", "status", "openapi"]],
+  [addContexts, ["context"]],
+  [addCompletion, ["completion"]],
+];
+
+/**
+ * Each command's code loads when it runs, so an agent holds nothing of the orchestrator in memory.
+ * Building every command takes 10 ms, so if `firstWord` names one, only its group is built.
+ */
+export function createProgram(firstWord = ""): Command {
   const program = new Command("dunlin")
     .description("Run Wasm and Docker jobs on a fleet of small machines, next to their data.")
     .version(VERSION)
@@ -34,28 +62,9 @@ export function createProgram(): Command {
       },
     })
     .exitOverride()
-    .hook("preAction", (root, command) => applySettings(root, command));
-  addServers(program);
-  addDeviceCommands(program);
-  addRun(program);
-  addQuery(program);
-  addJob(program);
-  addApply(program);
-  addTest(program);
-  addRollout(program);
-  addSharing(program);
-  addNode(program);
-  addForward(program);
-  addBundles(program);
-  addUpgrades(program);
-  addSecrets(program);
-  addInterpreters(program);
-  addWatching(program);
-  addTokens(program);
-  addAdministration(program);
-  addStatus(program);
-  addContexts(program);
-  addCompletion(program);
+    .hook("preAction", (_, command) => applySettings(createProgram, command));
+  const named = GROUPS.find(([, names]) => names.includes(firstWord));
+  for (const [add] of named ? [named] : GROUPS) add(program);
   addExamples(program);
   return program;
 }

@@ -6,10 +6,10 @@ import { isReadable } from "../input/user-files.ts";
 import { printStderr } from "../terminal/print.ts";
 import { agentDirectoryOf } from "./data-directory.ts";
 import { fillIn, settingsIn, variableFor } from "./setting.ts";
-import { CONFIG_PATH, readSettingsFile } from "./settings-file.ts";
+import { CONFIG_PATH, readSettingsFile, type WholeProgram } from "./settings-file.ts";
 
 /** Fills in each setting that no flag gave: from its variable, or else from the files. */
-export async function applySettings(program: Command, command: Command): Promise<void> {
+export async function applySettings(program: WholeProgram, command: Command): Promise<void> {
   const path =
     (command.getOptionValue("config") as string | undefined) ?? installedFileFor(command);
   const file = path === undefined ? undefined : await readSettingsFile(path, program);
@@ -26,7 +26,7 @@ export async function applySettings(program: Command, command: Command): Promise
 
 /** Fills in the settings that are still unset from a file. */
 export async function applyFallback(
-  program: Command,
+  program: WholeProgram,
   command: Command,
   path: string,
 ): Promise<void> {
@@ -86,7 +86,7 @@ export const BOOT_FILES = ["/boot/firmware", "/boot"].flatMap((directory) =>
 );
 
 /** The boot file overrides the values of the `--config` file, and adds to its lists. */
-async function applyBootFile(program: Command, command: Command): Promise<void> {
+async function applyBootFile(program: WholeProgram, command: Command): Promise<void> {
   const named = command.getOptionValue("bootFile") as string | undefined;
   const path = named ? [named].find(existsSync) : BOOT_FILES.find(isReadable);
   command.setOptionValue("bootFile", path);

@@ -5,10 +5,13 @@ import { wrongField } from "../../core/base/problems.ts";
 import { readUserFile } from "../input/user-files.ts";
 import { type Given, settingsIn } from "./setting.ts";
 
+/** Gives the program with all of its commands. The one that runs may have only a few. */
+export type WholeProgram = () => Command;
+
 /** Reads settings by flag name. One file serves every command, so it may hold other commands' settings. */
 export async function readSettingsFile(
   path: string,
-  program: Command,
+  program: WholeProgram,
   onWrongKey?: (error: unknown) => void,
 ): Promise<Map<string, Given>> {
   const { Document } = await import("../../core/jobfile/document.ts");
@@ -21,7 +24,7 @@ export async function readSettingsFile(
     }
   }
   const document = namingFile(() => Document.onlyIn(bytes, "Keep the settings in one."));
-  const known = settingsOf(program);
+  const known = settingsOf(program());
   const settings = new Map<string, Given>();
   for (const [key, value] of Object.entries(namingFile(() => document.read(mapIn)))) {
     const refuse = (problem: string, hint: string): never =>

@@ -1,3 +1,4 @@
+import { escapeControlChars } from "../../core/base/escape-controls.ts";
 import { formatBytes } from "../../core/base/units.ts";
 import type { SubmitOptions } from "../client/inputs.ts";
 import { printStderr } from "./print.ts";
@@ -5,6 +6,8 @@ import { bar, clearStatus, hasStatusLine, showStatus } from "./status-line.ts";
 
 /** A terminal's status line is redrawn often, but a log gets a new line only occasionally. */
 const INTERVAL_MS = { terminal: 100, log: 2000 };
+
+type Verb = "Sent" | "Downloaded";
 
 /** Shows the progress of downloads on stderr. */
 export class Progress {
@@ -45,25 +48,34 @@ export class Progress {
   }
 
   #show(): void {
-    const total = this.#expectedBytes > this.bytes ? ` of ${formatBytes(this.#expectedBytes)}` : "";
+    const total = this.#expectedBytes > this.bytes ? this.#expectedBytes : undefined;
     const parts = this.#partCount > 1 ? `, ${this.#partsDone} of ${this.#partCount} results` : "";
     const line =
       this.bytes > 0
-        ? `Downloaded ${formatBytes(this.bytes)}${total}${parts}`
+        ? transferLine("Downloaded", this.bytes, total) + parts
         : "Waiting for the result";
-    if (hasStatusLine())
-      showStatus(total ? `${bar(this.bytes, this.#expectedBytes)} ${line}` : line);
+    if (hasStatusLine()) showStatus(total ? `${bar(this.bytes, total)} ${line}` : line);
     else if (line !== this.#shown) process.stderr.write(`${line}\n`);
     this.#shown = line;
   }
 }
 
-export function showUpload(bytes: number, totalBytes: number): void {
-  if (bytes > 0) showStatus(`${bar(bytes, totalBytes)} ${sentLine(bytes, totalBytes)}`);
+let shownAtMs = Number.NEGATIVE_INFINITY;
+
+/** Draws a transfer's bar on a terminal. It may be called for every chunk. */
+export function showTransfer(verb: Verb, bytes: number, totalBytes: number, name?: string): void {
+  if (!hasStatusLine() || performance.now() - shownAtMs < INTERVAL_MS.terminal) return;
+  shownAtMs = performance.now();
+  const file = name === undefined ? "" : `, ${escapeControlChars(name)}`;
+  showStatus(`${bar(bytes, totalBytes)} ${transferLine(verb, bytes, totalBytes)}${file}`);
 }
 
-function sentLine(bytes: number, totalBytes: number): string {
-  return `Sent ${formatBytes(bytes)} of ${formatBytes(totalBytes)}`;
+export function showUpload(bytes: number, totalBytes: number): void {
+  if (bytes > 0) showTransfer("Sent", bytes, totalBytes);
+}
+
+function transferLine(verb: Verb, bytes: number, totalBytes?: number): string {
+  return `${verb} ${formatBytes(bytes)}${totalBytes ? ` of ${formatBytes(totalBytes)}` : ""}`;
 }
 
 /** Shows an upload's progress and its interruptions on stderr. */
@@ -74,7 +86,7 @@ export function uploadProgress(): Pick<SubmitOptions, "onSent" | "onInterrupted"
       if (hasStatusLine()) return showUpload(bytes, totalBytes);
       if (performance.now() - loggedMs < INTERVAL_MS.log) return;
       loggedMs = performance.now();
-      printStderr(sentLine(bytes, totalBytes));
+      printStderr(transferLine("Sent", bytes, totalBytes));
     },
     onInterrupted: ({ message }) => printStderr(`${message}. The upload resumes when it can.`),
   };

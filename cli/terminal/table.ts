@@ -30,7 +30,7 @@ export function hasColour(): boolean {
 /** Rows in aligned columns. On a terminal, a header is bold and each state has its colour. */
 export function table(rows: string[][], indent = ""): Line[] {
   const cells = rows.map((row) =>
-    row.map(escapeControlChars).map((text) => ({ text, width: stringWidth(text) })),
+    row.map(escapeControlChars).map((text) => ({ text, width: widthOf(text) })),
   );
   const widths: number[] = [];
   for (const row of cells)
@@ -53,6 +53,11 @@ export function table(rows: string[][], indent = ""): Line[] {
         .join("  ")
         .trimEnd(),
   }));
+}
+
+/** Loading the Unicode tables takes 15 ms, and most tables are ASCII. */
+function widthOf(text: string): number {
+  return /^[ -~]*$/.test(text) ? text.length : stringWidth(text);
 }
 
 /** A row's cells, keyed by the headers of their columns. */

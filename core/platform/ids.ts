@@ -7,7 +7,7 @@ export interface Random {
   fraction(): number;
 }
 
-export const systemRandom: Random = { uuid: randomUUID, fraction: Math.random };
+export const systemRandom: Random = { uuid: () => randomUUID(), fraction: Math.random };
 
 /** An ID for a connection, an epoch or an incarnation. It is short, since every message has three. */
 export function newTag(random: Random): string {

@@ -154,7 +154,7 @@ describe.skipIf(!hasTerminal)("on a terminal", () => {
     const sent = await dunlinOnTerminal(api, copy).done;
     expect(sent).toMatchObject({
       code: 0,
-      stdout: expect.stringMatching(/\] Sent 512 KiB of 1 MiB/),
+      stdout: expect.stringMatching(/\] Sent 256 KiB of 1 MiB/),
     });
 
     const tap = await tapOn(api.url);

@@ -69,6 +69,20 @@ test.for([
   }
 });
 
+test("requests that are safe to repeat share a connection, and no other uses it", async () => {
+  const ports = [];
+  const server = await webServer((request, response) => {
+    ports.push(request.socket.remotePort);
+    response.end("{}");
+  });
+  const client = new DunlinClient(server.url);
+  await client.caller();
+  await client.submit(wasmJob(SHELL));
+  await client.stop("a");
+  await client.caller();
+  expect(ports.map((port) => port === ports[0])).toEqual([true, true, false, true]);
+});
+
 test("waiting for a job outlasts a restart of the orchestrator", async () => {
   const held = gate();
   const flags = [...(await fixedPorts()), "--allow-path", held.directory];

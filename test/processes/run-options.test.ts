@@ -30,10 +30,11 @@ function file(name, content) {
   return join(directory, name);
 }
 
-/** Runs a shell command in which `run` is `dunlin run` with the test guest. */
+/** Runs a shell command that has `dunlin`, and in which `run` is `dunlin run` with the test guest. */
 function inShell(script, runtime = NODE) {
-  const command = [...commandToRun(runtime, CLI), "run", SHELL_PATH].map(shellWord).join(" ");
-  return launch(["sh", "-c", `run() { ${command} "$@"; }; ${script}`], { env: env() }).done;
+  const command = commandToRun(runtime, CLI).map(shellWord).join(" ");
+  const functions = `dunlin() { ${command} "$@"; }; run() { dunlin run ${shellWord(SHELL_PATH)} "$@"; }`;
+  return launch(["sh", "-c", `${functions}; ${script}`], { env: env() }).done;
 }
 
 async function post(fields, api = cluster.api) {
@@ -125,6 +126,29 @@ describe("standard input", () => {
     const { stdout, stderr } = await dunlin(["job", "run", path], { env: env() }).done;
     expect(stdout).toBe("from a file\nsøme text\nfrom a file\n");
     expect(stderr).toContain("The task's Stdin is not one regular file");
+  });
+
+  test("is left unread by `job run`, which says so, unless the job names it", async () => {
+    const jobFile = (name, task) => file(name, JSON.stringify(wasmJob(SHELL, ["stdin"], { task })));
+    const plain = `dunlin job run ${jobFile("plain.json", {})}`;
+    const reading = `dunlin job run ${jobFile("reading.json", { Stdin: { File: "/dev/stdin" } })}`;
+    const notice = expect.stringContaining("The job gets nothing from stdin");
+    const ended = await Promise.all(
+      [
+        `echo left | { ${plain}; cat; }`,
+        `${plain} < ${file("redirected", "a\n")}`,
+        `echo left | ${plain} --no-stdin`,
+        `${plain} < /dev/null`,
+        `echo taken | ${reading}`,
+      ].map((script) => inShell(script)),
+    );
+    expect(ended.map(({ stdout, stderr }) => [stdout, stderr])).toEqual([
+      ["left\n", notice],
+      ["", notice],
+      ["", ""],
+      ["", ""],
+      ["taken\n", ""],
+    ]);
   });
 
   test("is read anew by each run of a cron trigger", async () => {
