@@ -142,6 +142,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     resultPublisher: new ResultPublisher(runOptions),
     bidder,
     callbacks,
+    clockSkewMs,
     retained: options.retained,
     onGone: forgetUnneeded,
   });

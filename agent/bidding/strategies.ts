@@ -97,8 +97,9 @@ const inputsAreReachable: BidStrategy = async ({ estimate }) => (await estimate(
 
 const inputsFitOnDisk: BidStrategy = async ({ tasks, info, estimate }) => {
   const neededBytes = sumResources(tasks.map(demandOf)).Disk + (await estimate()).diskBytes;
-  if (neededBytes <= info.capacity.Disk) return undefined;
-  const [offered, needed] = [info.capacity.Disk, neededBytes].map(formatBytes);
+  const offeredBytes = Math.min(info.capacity.Disk, info.jobMax?.Disk ?? Number.POSITIVE_INFINITY);
+  if (neededBytes <= offeredBytes) return undefined;
+  const [offered, needed] = [offeredBytes, neededBytes].map(formatBytes);
   return permanent(`offers ${offered} of disk, and with its inputs the task needs ${needed}`);
 };
 

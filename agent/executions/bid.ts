@@ -91,6 +91,10 @@ export class Bid {
     return this.#reserve(assignment, bid);
   }
 
+  release(): void {
+    this.#context.ledger.release(this.#id);
+  }
+
   /** Reserves capacity for an adopted task, which keeps running even if the node is full. */
   async reclaim(assignment: Assignment): Promise<void> {
     await this.#reserve(assignment, { cost: { diskBytes: 0 } });

@@ -8,7 +8,7 @@ import {
 import { traitsOf } from "../../core/model/job-kinds.ts";
 import { isLongRunning, runsAtMostOnce } from "../../core/model/job-spec.ts";
 import type { Endpoint } from "../../core/model/net/network.ts";
-import { describeImage } from "../../core/model/task/image.ts";
+import { describeImage, type UsedImage } from "../../core/model/task/image.ts";
 import { deferred, whenAborted } from "../../core/platform/promises.ts";
 import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
 import { STOPPED, SUSPENDED } from "../engines/engine.ts";
@@ -24,8 +24,14 @@ import {
   ExecutionStateMachine,
   TASK_ENDED,
 } from "./execution-state.ts";
-import type { ExecutionRecord, PendingRestartRecord, RunningRecord } from "./records.ts";
+import {
+  type ExecutionRecord,
+  isWaitingUpdate,
+  type PendingRestartRecord,
+  type RunningRecord,
+} from "./records.ts";
 import { type ServiceContext, ServiceLifecycle } from "./service-lifecycle.ts";
+import { WaitingUpdate, type WindowContext } from "./waiting-update.ts";
 
 const PREEMPTED = new RunError(
   "Preempted",
@@ -41,7 +47,7 @@ const STATE_OF_PHASE: Record<ExecutionRecord["phase"], ExecutionState> = {
   done: "finished",
 };
 
-export interface ExecutionContext extends BidContext, ServiceContext {
+export interface ExecutionContext extends BidContext, ServiceContext, WindowContext {
   journal: Journal;
   runner: TaskRunner;
   resultPublisher: ResultPublisher;
@@ -69,6 +75,7 @@ export class LocalExecution {
   readonly #journal: ExecutionJournal;
   readonly #result = deferred<RunResult>();
   #assignment: Assignment | undefined;
+  #waitingUpdate: WaitingUpdate | undefined;
 
   /** `record` is for an execution that will `resume`. */
   constructor(id: string, context: ExecutionContext, record?: ExecutionRecord) {
@@ -126,6 +133,16 @@ export class LocalExecution {
     this.#machine.dispatch("abort", PREEMPTED);
   }
 
+  /** Says whether the rollout has reached the execution, if it is an update that waits for a window. */
+  permitSwitch(maySwitch: boolean): void {
+    if (this.#assignment?.update?.awaitsWindow) this.#waiting.permit(maySwitch);
+  }
+
+  get #waiting(): WaitingUpdate {
+    this.#waitingUpdate ??= new WaitingUpdate(this.#context, this.#journal, this.bid);
+    return this.#waitingUpdate;
+  }
+
   /** The orchestrator no longer lists the execution. */
   withdraw(): void {
     if (!this.#machine.dispatch("withdraw")) return;
@@ -133,7 +150,8 @@ export class LocalExecution {
     // Without this write, a power cut would make the node start what it was told to stop.
     if (this.record?.phase === "running")
       this.#journal.writeAsync({ ...this.record, isWithdrawn: true });
-    if (this.record?.phase === "standby") this.#journal.writeAsync({ phase: "done" });
+    if (this.record?.phase === "standby" || isWaitingUpdate(this.record))
+      this.#journal.writeAsync({ phase: "done" });
   }
 
   /** The agent is shutting down. */
@@ -164,7 +182,8 @@ export class LocalExecution {
   resume(): Promise<void> {
     const { record } = this;
     return this.#supervise(async () => {
-      if (record?.phase === "held")
+      if (isWaitingUpdate(record)) await this.#switchTo(record.assignment);
+      else if (record?.phase === "held")
         await this.#start(record.assignment, await this.bid.resume(record));
       if (record?.phase === "standby") await this.#restart(record);
       if (record?.phase === "delivering")
@@ -206,8 +225,15 @@ export class LocalExecution {
     const failure = await this.#context.runner.prefetch(assignment, {
       ...this.#journal.reportersFor(assignment, 1),
       signal: this.#machine.signalOf("task"),
+      // Nodes that get the version while this one waits must get the same image.
+      ...(assignment.update?.awaitsWindow && { onImage: this.#imageReporter(assignment, 1) }),
     });
-    if (failure) return this.#finish(assignment, 1, { failure });
+    await (failure ? this.#finish(assignment, 1, { failure }) : this.#switchTo(assignment));
+  }
+
+  async #switchTo(assignment: Assignment): Promise<void> {
+    const window = assignment.update?.awaitsWindow && assignment.spec.Update?.Window;
+    if (window) await this.#waiting.wait(assignment, window, this.#machine.signalOf("task"));
     if (await this.service.takeOver(assignment)) await this.#runToCompletion(assignment, 1);
   }
 
@@ -298,12 +324,8 @@ export class LocalExecution {
         health?.onStart();
       },
       onEnd: () => health?.close(),
-      onImage(image) {
-        // A trigger's runs use the image that its own execution has reported.
-        if (assignment.firing) return;
-        const message = `Running from ${describeImage(image)}`;
-        journal.reportAsync(assignment, { type: "notice", run, message, image });
-      },
+      // A trigger's runs use the image that its own execution has reported.
+      onImage: assignment.firing ? undefined : this.#imageReporter(assignment, run),
       onRecovery() {
         if (journal.running) journal.reportStart(journal.running).catch(() => {});
       },
@@ -318,6 +340,13 @@ export class LocalExecution {
     });
     health?.close();
     return finished;
+  }
+
+  #imageReporter(assignment: Assignment, run: number): (image: UsedImage) => void {
+    return (image) => {
+      const message = `Running from ${describeImage(image)}`;
+      this.#journal.reportAsync(assignment, { type: "notice", run, message, image });
+    };
   }
 
   async #publish(assignment: Assignment, run: number, finished: FinishedRun): Promise<void> {

@@ -5,6 +5,7 @@ import type { FinishedRun } from "../runs/finalize-run.ts";
 /** What the agent stores about an execution, so that it can resume after a crash. */
 export type ExecutionRecord =
   | HeldRecord
+  | WaitingUpdateRecord
   | PendingRestartRecord
   | RunningRecord
   | { phase: "delivering"; assignment: Assignment; run: number; sealed: FinishedRun }
@@ -18,6 +19,19 @@ export interface HeldRecord {
   /** The secret in its callback URL. */
   token: string;
   decision?: Decision;
+}
+
+/** The record of an update that is downloaded, and waits for its window. An older agent leaves it alone. */
+export interface WaitingUpdateRecord {
+  phase: "held";
+  assignment: Assignment;
+  maySwitch: boolean;
+}
+
+export function isWaitingUpdate(
+  record: ExecutionRecord | undefined,
+): record is WaitingUpdateRecord {
+  return record !== undefined && "maySwitch" in record;
 }
 
 export interface RunningRecord {

@@ -97,7 +97,7 @@ export class Supervisor {
   }
 
   /** Applies a desired set. Returns false if it lists an execution whose assignment never arrived. */
-  follow({ bid, run, approved, evicted = [], assignments }: Desired): boolean {
+  follow({ bid, run, approved, evicted = [], maySwitch = [], assignments }: Desired): boolean {
     const listed = new Set([...bid, ...run]);
     const staying = new Set([...listed, ...this.#unreportedRestarts()]);
     for (const [id, execution] of this.#executions)
@@ -108,7 +108,10 @@ export class Supervisor {
       if (!this.#executions.has(id)) this.#add(id, (execution) => execution.begin(assignment));
     }
     for (const id of approved) this.#executions.get(id)?.bid.decide({ approves: true });
-    for (const id of run) this.#executions.get(id)?.bid.accept();
+    for (const id of run) {
+      this.#executions.get(id)?.bid.accept();
+      this.#executions.get(id)?.permitSwitch(maySwitch.includes(id));
+    }
     for (const id of evicted) this.#executions.get(id)?.preempt();
     return [...listed].every((id) => this.#executions.has(id));
   }

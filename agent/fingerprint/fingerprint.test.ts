@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { expect, test } from "vitest";
@@ -58,6 +59,63 @@ test("GPUs are found without nvidia-smi, and the operator's limit applies", asyn
     ["NVIDIA T400", "AMD", "Intel"],
     1,
     "mine",
+  ]);
+});
+
+test("systeminformation adds each GPU's model and memory", async () => {
+  // These stand in for the programs of a machine with GPUs, and print their formats.
+  const programs = scratch();
+  const outputs = {
+    lspci: [
+      "02:00.0 3D controller: NVIDIA Corporation TU104GL [Tesla T4] (rev a1)",
+      "\tRegion 1: Memory at 440000000 (64-bit, prefetchable) [size=256M]",
+      "",
+      "03:00.0 VGA compatible controller: Advanced Micro Devices, Inc. [AMD/ATI] Navi 21 (rev c3)",
+      "\tRegion 0: Memory at d0000000 (64-bit, prefetchable) [size=256M]",
+    ],
+    "nvidia-smi": [
+      "550.1, 0x12A210DE, Tesla T4, 00000000:02:00.0, 0, 15360, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0",
+    ],
+  };
+  for (const [name, lines] of Object.entries(outputs))
+    writeFileSync(join(programs, name), `#!/bin/sh\ncat <<E\n${lines.join("\n")}\nE\n`, {
+      mode: 0o755,
+    });
+  const root = scratch();
+  machine(
+    {
+      "proc/driver/nvidia/gpus/0000:02:00.0/information": "Model: \t Tesla T4\n",
+      "sys/class/drm/renderD129/device/vendor": "0x1002\n",
+      "sys/class/drm/renderD129/device/uevent": "DRIVER=amdgpu\nPCI_SLOT_NAME=0000:03:00.0\n",
+      "sys/class/drm/renderD129/device/mem_info_vram_total": `${2 ** 34}\n`,
+    },
+    root,
+  );
+  // systeminformation keeps the PATH that it was loaded with, so it needs a process of its own.
+  const built = new URL("../../dist/agent/fingerprint/", import.meta.url);
+  const script = `
+    const { readDevices } = await import("${built}devices.js");
+    const { SystemFiles } = await import("${built}system-files.js");
+    console.log(JSON.stringify(await readDevices(new SystemFiles(process.argv[1]))));`;
+  const env = { PATH: `${programs}:${process.env.PATH}` };
+  const printed = execFileSync(process.execPath, ["--input-type=module", "-e", script, root], {
+    env,
+  });
+  expect(JSON.parse(printed).gpuDetails).toEqual([
+    {
+      index: 0,
+      name: "NVIDIA Tesla T4",
+      vendor: "NVIDIA",
+      memoryBytes: 15 * 2 ** 30,
+      pciAddress: "0000:02:00.0",
+    },
+    {
+      index: 1,
+      name: "AMD Navi 21",
+      vendor: "AMD",
+      memoryBytes: 2 ** 34,
+      pciAddress: "0000:03:00.0",
+    },
   ]);
 });
 

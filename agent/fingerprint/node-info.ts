@@ -2,7 +2,7 @@ import { statfs } from "node:fs/promises";
 import { MiB } from "../../core/base/units.ts";
 import { FIELD_FEATURES } from "../../core/model/field-features.ts";
 import type { Devices, NodeInfo } from "../../core/model/node.ts";
-import { HEALTH_REPORTS } from "../../core/model/rollout.ts";
+import { HEALTH_REPORTS, UPDATE_WINDOWS } from "../../core/model/rollout.ts";
 import type { Labels } from "../../core/model/selectors.ts";
 import { TUNNELS } from "../../core/model/tunnel.ts";
 import { VERSION } from "../../core/platform/package.ts";
@@ -11,6 +11,7 @@ import { STATE_QUERIES } from "../../core/protocol/messages.ts";
 import { DISK_FREE_BYTES_MIN, freeBytesAt } from "../disk/free-space.ts";
 import { readSerial } from "./board.ts";
 import { readCgroupLimits } from "./cgroup.ts";
+import { type CustomResources, countResources } from "./custom-resources.ts";
 import { readDevices } from "./devices.ts";
 import { readHardware } from "./hardware.ts";
 import type { SystemFiles } from "./system-files.ts";
@@ -34,6 +35,8 @@ export interface CapacityCaps {
   memoryBytes?: number;
   diskBytes?: number;
   gpus?: number;
+  resources?: CustomResources;
+  jobMax?: NodeInfo["jobMax"];
   executionsMax?: number;
   /** The least that a batch or service task must ask for. */
   cpuMin?: number;
@@ -73,7 +76,13 @@ export async function fingerprint(
     return {
       ...offer,
       version: VERSION,
-      features: [HEALTH_REPORTS, STATE_QUERIES, TUNNELS, ...Object.values(FIELD_FEATURES)],
+      features: [
+        HEALTH_REPORTS,
+        STATE_QUERIES,
+        TUNNELS,
+        UPDATE_WINDOWS,
+        ...Object.values(FIELD_FEATURES),
+      ],
       platform: OWN_PLATFORM,
       labels: { ...labelsOf(hardware.cores, devices), ...offer.labels },
       hardware,
@@ -85,7 +94,9 @@ export async function fingerprint(
           Math.floor(Math.min(hardware.memoryBytes, cgroup.memoryBytes) * RATIO_FOR_JOBS),
         Disk: caps.diskBytes ?? Math.floor(available * RATIO_FOR_JOBS),
         GPU: Math.min(devices.gpus.length, caps.gpus ?? devices.gpus.length),
+        ...(caps.resources?.size && { Custom: await countResources(caps.resources) }),
       },
+      ...(caps.jobMax && { jobMax: caps.jobMax }),
       executionsMax: caps.executionsMax ?? EXECUTIONS_MAX,
       runnerBytes: RUNNER_BYTES[currentRuntime.name],
       minimum:

@@ -2,6 +2,7 @@
 export const loaders = {
   streams: once(() => import("../streams/streams.ts")),
   cron: once(() => import("./cron-trigger.ts")),
+  updateWindow: once(() => import("../../core/model/update-window.ts")),
   files: once(() => import("../files/follow-files.ts")),
   handlers: once(() => import("./handlers/run-handler.ts")),
 };

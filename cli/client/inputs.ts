@@ -2,8 +2,9 @@ import type { FileHandle } from "node:fs/promises";
 import type { Role } from "../../core/api/roles.ts";
 import type { JobState } from "../../core/model/job.ts";
 import type { JobSpec } from "../../core/model/job-spec.ts";
-import type { Resources } from "../../core/model/resources.ts";
+import type { BuiltInKind } from "../../core/model/resources.ts";
 import type { Constraint } from "../../core/model/selectors.ts";
+import type { TaintEffect } from "../../core/model/taints.ts";
 import type { ManagedFile } from "../../core/model/task/engines/files.ts";
 import type { SqlParams, SqlTable } from "../../core/model/task/engines/sql.ts";
 import type { HttpPublisherParams, S3PublisherParams } from "../../core/model/task/storage.ts";
@@ -173,7 +174,7 @@ export type JobSetStop = { state?: ("Pending" | "Queued" | "Running")[]; reason?
 export interface QueueFields {
   Weight?: number | string;
   /** Replaces the whole quota. An empty object removes it. */
-  Quota?: Partial<Record<keyof Resources, number | string>>;
+  Quota?: Partial<Record<BuiltInKind, number | string>> & { Custom?: Record<string, number> };
   /** An empty list admits every namespace. */
   Namespaces?: string[];
 }
@@ -194,7 +195,7 @@ type Edit = { Set?: Record<string, string>; Remove?: string[] };
 
 export interface NodeOverrideFields {
   labels: Edit;
-  taints: Edit;
+  taints: Edit & { Effects?: Record<string, TaintEffect> };
   cordon: never;
   uncordon: never;
   drain: { Deadline?: string };

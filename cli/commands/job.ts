@@ -17,6 +17,7 @@ import { isPerNode } from "../../core/model/job-spec.ts";
 import { DEFAULT_QUEUE } from "../../core/model/queue.ts";
 import { formatConstraint } from "../../core/model/selectors.ts";
 import { hasLifecycleTasks, stagesOf } from "../../core/model/task/lifecycle.ts";
+import { requestedBy } from "../../core/model/task/task.ts";
 import { causesOf } from "../../core/model/trigger.ts";
 import { nameOfRun } from "../../core/model/workflow.ts";
 import type { JobsQuery } from "../client/inputs.ts";
@@ -206,7 +207,7 @@ function summaryOf(job: JobView): Line[] {
       ? ["Gang", describeGang(job.Gang, job.Count)]
       : [
           hasLifecycleTasks(job) ? "Main task" : "Task",
-          task && `${task.Engine.Type}, ${formatLabels(task.Resources)}`,
+          task && `${task.Engine.Type}, ${formatLabels(requestedBy(task))}`,
         ],
     [
       "Trigger",
@@ -253,7 +254,7 @@ function gangSections(job: JobView, executions: ExecutionView[]): Line[] {
       COUNT: Count,
       ENGINE: Engine.Type,
       "RESTART POLICY": RestartPolicy,
-      "EACH RESERVES": formatLabels(Resources),
+      "EACH RESERVES": formatLabels(requestedBy({ Resources })),
     }),
   );
   const members = membersOf(job, executions).map(({ name, latest, runs }) => {
@@ -280,7 +281,7 @@ function taskRows(job: JobView, executions: ExecutionView[]): Row[] {
       NAME: Name,
       LIFECYCLE: Lifecycle,
       ENGINE: Engine.Type,
-      RESOURCES: formatLabels(Resources),
+      RESOURCES: formatLabels(requestedBy({ Resources })),
       ENDED: describeTaskEnds(Name, executions),
     }));
 }

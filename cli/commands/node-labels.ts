@@ -1,9 +1,9 @@
 import type { NodeStateView } from "../../core/api/replies/index.ts";
 import { DunlinError, invalid } from "../../core/base/errors.ts";
-import { listSome, plural, quote } from "../../core/base/messages.ts";
+import { intendedWord, listSome, plural, quote, suggest } from "../../core/base/messages.ts";
 import { OVERRIDES_MAX } from "../../core/model/node.ts";
 import { parsePairs } from "../../core/model/selectors.ts";
-import { formatTaints } from "../../core/model/taints.ts";
+import { formatTaints, TAINT_EFFECTS, type TaintEffect } from "../../core/model/taints.ts";
 import type { NodeOverrideFields } from "../client/inputs.ts";
 import { lineError, readLabelSheet, type Sheet } from "../input/label-sheet.ts";
 import { readUserFile } from "../input/user-files.ts";
@@ -36,15 +36,35 @@ export async function edit(
   const isRemoval = (change: string): boolean => /^[^=]+-$/.test(change);
   const pairs = changes.filter((change) => !isRemoval(change));
   const change = {
-    Set: parsePairs(
-      pairs.map((pair) => (kind === "taint" && !pair.includes("=") ? `${pair}=` : pair)),
-    ),
-    Remove: changes.filter(isRemoval).map((each) => each.slice(0, -1)),
+    ...(kind === "taint" ? parseTaints(pairs) : { Set: parsePairs(pairs) }),
+    Remove: changes.filter(isRemoval).map((each) => withoutEffect(each.slice(0, -1)).rest),
   };
   const names = await chosenNodes(words.slice(0, isSelected ? 0 : 1), flags);
   const results = await apply(kind, new Map(names.map((name) => [name, change])), flags);
   const [only] = Object.values(results);
   if (isSelected || only) printOutput(flags, isSelected ? results : only);
+}
+
+/** Reads taints as kubectl does: `KEY`, `KEY=VALUE`, and either with `:EFFECT`. */
+function parseTaints(words: string[]): NodeOverrideFields["taints"] {
+  const taints = words.map(withoutEffect).map(({ rest, effect }) => ({
+    pair: rest.includes("=") ? rest : `${rest}=`,
+    effect,
+  }));
+  const effects = taints.flatMap(({ pair, effect }) =>
+    effect ? [[pair.split("=", 1)[0], effect]] : [],
+  );
+  return { Set: parsePairs(taints.map(({ pair }) => pair)), Effects: Object.fromEntries(effects) };
+}
+
+/** A value may hold a colon, but a misspelt effect must not pass for part of the value. */
+function withoutEffect(word: string): { rest: string; effect?: TaintEffect } {
+  const [, rest = word, typed = ""] = /^(.*):([a-z]+)$/is.exec(word) ?? [];
+  const effect = TAINT_EFFECTS.find((each) => each.toLowerCase() === typed.toLowerCase());
+  if (effect) return { rest, effect };
+  if (typed && (!rest.includes("=") || intendedWord(typed, TAINT_EFFECTS)))
+    throw invalid(`${quote(typed)} is not a taint's effect`, suggest(typed, TAINT_EFFECTS));
+  return { rest: word };
 }
 
 /** Returns each node's labels or taints after the edit. */
@@ -55,8 +75,9 @@ async function apply(
 ): Promise<Record<string, object>> {
   const client = clientFor(flags);
   const results = await forEachNode([...edits.keys()], async (name) => {
-    const { Info, Taints } = await client.arrangeNode(name, `${kind}s`, edits.get(name));
-    const shown = kind === "label" ? formatLabels(Info.Labels) : formatTaints(Taints);
+    const node = await client.arrangeNode(name, `${kind}s`, edits.get(name));
+    const { Info, Taints } = node;
+    const shown = kind === "label" ? formatLabels(Info.Labels) : formatTaints(node);
     if (flags.output === "table") print(`${Info.NodeID} has the ${kind}s: ${shown || "none"}`);
     return [Info.NodeID, kind === "label" ? Info.Labels : Taints] as const;
   });

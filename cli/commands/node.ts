@@ -2,9 +2,15 @@ import type { NodeStateView } from "../../core/api/replies/index.ts";
 import { formatDuration } from "../../core/base/duration.ts";
 import { DunlinError, invalid } from "../../core/base/errors.ts";
 import { listSome, plural } from "../../core/base/messages.ts";
-import { formatBytes } from "../../core/base/units.ts";
+import { formatBytes, MiB } from "../../core/base/units.ts";
 import { DEFAULT_POOL } from "../../core/model/queue.ts";
-import { formatCompute } from "../../core/model/resources.ts";
+import {
+  amountOf,
+  formatCompute,
+  formatResources,
+  isBuiltIn,
+  kindsOf,
+} from "../../core/model/resources.ts";
 import { formatTaints } from "../../core/model/taints.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
 import type { ClientFlags, ListFlags } from "../settings/options.ts";
@@ -36,7 +42,7 @@ export async function listNodes(flags: ListFlags): Promise<void> {
     "FREE CPU": freeOf(node, "CPU"),
     "FREE MEMORY": freeOf(node, "Memory"),
     AGENT: versions.size > 1 ? node.Info.BacalhauVersion.GitVersion : undefined,
-    TAINTS: formatTaints(node.Taints) || undefined,
+    TAINTS: formatTaints(node) || undefined,
     LABELS: formatLabels(node.Info.Labels),
   }));
   const pending = nodes.filter(({ Membership }) => Membership === "PENDING");
@@ -109,7 +115,7 @@ export async function describeNode(name: string, flags: ClientFlags): Promise<vo
       ],
       ["Board", Devices.Board],
       ["Serial", Devices.Serial],
-      ["GPUs", Devices.GPUs.join(", ")],
+      ...gpuLines(node),
       ["Cameras", Devices.Cameras.join(", ")],
       ["Serial ports", Devices.SerialPorts.join(", ")],
       [last("Health"), Concerns && (Concerns.join(", ") || "good")],
@@ -124,12 +130,27 @@ export async function describeNode(name: string, flags: ClientFlags): Promise<vo
       [last("Load"), Load?.toString()],
       [last("Temperature"), TemperatureC === undefined ? undefined : `${TemperatureC} °C`],
       ["Running", String(offer.RunningExecutions)],
+      [
+        "Enqueued",
+        offer.EnqueuedExecutions > 0
+          ? `${offer.EnqueuedExecutions}, for ${formatCompute(offer.QueueUsedCapacity)}`
+          : undefined,
+      ],
       ["Limit", `${plural(offer.MaxExecutions, "task")} at once`],
       ["Smallest task", offer.MinJobRequirements && formatCompute(offer.MinJobRequirements)],
+      [
+        "Largest task",
+        formatResources(offer.MaxJobRequirements) === formatResources(offer.MaxCapacity)
+          ? undefined
+          : formatResources(offer.MaxJobRequirements),
+      ],
       ["Other programs", node.Vitals?.Outside && formatCompute(node.Vitals.Outside)],
       ["Free CPU", freeOf(node, "CPU")],
       ["Free memory", freeOf(node, "Memory")],
       ["Free disk", freeOf(node, "Disk")],
+      ...kindsOf(offer.MaxCapacity)
+        .filter((kind) => (kind === "GPU" ? offer.MaxCapacity.GPU > 0 : !isBuiltIn(kind)))
+        .map((kind): [string, string] => [`Free ${kind}`, freeOf(node, kind)]),
       ["Engines", offer.ExecutionEngines.join(", ")],
       ["Wasm runtime", offer.Wasm && `${offer.Wasm.Runtime} ${offer.Wasm.Version}`],
       ["Wasm features", offer.Wasm?.Features.join(", ")],
@@ -145,7 +166,7 @@ export async function describeNode(name: string, flags: ClientFlags): Promise<vo
       ["Scheduling", node.Scheduling.toLowerCase()],
       ["Drain deadline", node.DrainDeadline && formatTime(node.DrainDeadline)],
       ["Pool", offer.Pool === DEFAULT_POOL ? undefined : offer.Pool],
-      ["Taints", formatTaints(node.Taints)],
+      ["Taints", formatTaints(node)],
       ["Labels", formatLabels(Labels)],
     ]),
   );
@@ -170,10 +191,21 @@ function statusOf({ Membership, ConnectionState, Scheduling }: NodeStateView): s
   return words.join(", ").toLowerCase();
 }
 
-function freeOf({ Info }: NodeStateView, kind: "CPU" | "Memory" | "Disk"): string {
+function freeOf({ Info }: NodeStateView, kind: string): string {
   const { AvailableCapacity, MaxCapacity } = Info.ComputeNodeInfo;
-  const format = kind === "CPU" ? String : formatBytes;
-  return `${format(AvailableCapacity[kind])} of ${format(MaxCapacity[kind])}`;
+  const format = kind === "Memory" || kind === "Disk" ? formatBytes : String;
+  return `${format(amountOf(AvailableCapacity, kind))} of ${format(amountOf(MaxCapacity, kind))}`;
+}
+
+/** An older agent gives only the names. */
+function gpuLines({ Info }: NodeStateView): [string, string][] {
+  const details = Info.ComputeNodeInfo.MaxCapacity.GPUs?.map((gpu): [string, string] => [
+    `GPU ${gpu.Index}`,
+    [gpu.Name, gpu.Memory && formatBytes(gpu.Memory * MiB), gpu.PCIAddress]
+      .filter(Boolean)
+      .join(", "),
+  ]);
+  return details ?? [["GPUs", Info.Devices.GPUs.join(", ")]];
 }
 
 function describeSkew(skewMs: number | undefined): string | undefined {

@@ -9,8 +9,8 @@ import { DEFAULT_POOL, DEFAULT_QUEUE } from "../../core/model/queue.ts";
 import { formatCompute, formatResources } from "../../core/model/resources.ts";
 import type { DunlinClient } from "../client/client.ts";
 import type { QueueFields } from "../client/inputs.ts";
-import { parseQuota } from "../settings/flag-values.ts";
 import type { ClientFlags } from "../settings/options.ts";
+import { withLimits } from "../settings/resource-flags.ts";
 import { printList, printOutput } from "../terminal/output.ts";
 import { formatTime, type Line } from "../terminal/print.ts";
 import { fieldTable, type Row, section, sparseTable } from "../terminal/table.ts";
@@ -111,7 +111,7 @@ async function changedQuota(
   const before = await client.queue(name).catch((error: unknown) => {
     if (codeOf(error) !== "NotFound") throw error;
   });
-  return Object.assign({}, before?.Queue.Quota, ...changes.map(parseQuota));
+  return withLimits(before?.Queue.Quota ?? {}, changes);
 }
 
 function settingsOf({ Name, Weight, Quota, Namespaces }: QueueView): Line[] {

@@ -11,6 +11,7 @@ import { readS3Account } from "../../core/remote/s3/account.ts";
 import type { AgentFlags } from "../settings/agent-options.ts";
 import { agentDirectoryOf } from "../settings/data-directory.ts";
 import type { DaemonFlags } from "../settings/options.ts";
+import { parseResources, withLimits } from "../settings/resource-flags.ts";
 import { type Daemon, runDaemon } from "./daemon.ts";
 import { outboundFor } from "./outbound.ts";
 
@@ -51,6 +52,8 @@ export async function openDevice(
     memoryBytes: flags.memory,
     diskBytes: flags.disk,
     gpus: flags.gpus,
+    resources: parseResources(flags.resource),
+    jobMax: flags.maxPerJob.length > 0 ? withLimits({}, flags.maxPerJob) : undefined,
     executionsMax: flags.maxExecutions,
     cpuMin: flags.minCpu,
     memoryBytesMin: flags.minMemory,

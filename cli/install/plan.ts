@@ -193,7 +193,14 @@ async function checkDataDirectory(
   check(system, { path: above, access: "enter" }, groups);
 }
 
-const SETTINGS_WITH_PATHS = ["allow-device", "allow-path", "docker-host", "extra-ca", "probe-exec"];
+const SETTINGS_WITH_PATHS = [
+  "allow-device",
+  "allow-path",
+  "docker-host",
+  "extra-ca",
+  "probe-exec",
+  "resource",
+];
 
 /**
  * Lists the paths in the agent's settings and variables, and those that the orchestrator may set

@@ -83,6 +83,7 @@ const EXAMPLES = [
   "dunlin node label -s site=oslo ring=2",
   "dunlin node label --csv devices.csv",
   "dunlin node taint pi-7 reserved=vision",
+  "dunlin node taint pi-7 maintenance:NoExecute",
   "dunlin node cordon pi-7",
   "dunlin node uncordon pi-7",
   "dunlin node drain pi-7 --deadline 10m",

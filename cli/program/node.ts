@@ -54,7 +54,7 @@ function addMembership(node: Command): void {
 function addScheduling(node: Command): void {
   for (const [kind, description] of [
     ["label", "Set labels with KEY=VALUE, and remove them with KEY-"],
-    ["taint", "Keep off the jobs that don't tolerate KEY or KEY=VALUE; remove with KEY-"],
+    ["taint", "Keep off the jobs that don't tolerate KEY[=VALUE][:EFFECT]; remove with KEY-"],
   ] as const) {
     const sheet = new Option(
       "--csv <file>",

@@ -44,6 +44,12 @@ export function addRun(program: Command): void {
       repeatable(new Option("--port <port[:target]>", "open this port on the device")),
       repeatable(new Option("--device <path>", "give a container this device")),
       new Option("--gpu <n>", "give a container this many GPUs"),
+      new Option("--gpu-vendor <name>", "take only GPUs by nvidia, amd or intel"),
+      new Option("--gpu-model <words>", "take only GPUs of this model, such as T4"),
+      new Option("--gpu-memory <size>", "take only GPUs with at least this much memory"),
+      repeatable(
+        new Option("--resource <name=count>", "reserve what an agent offers with --resource"),
+      ),
       new Option("--workdir <path>", "a container's working directory"),
       new Option("--count <n>", "run this many partitions"),
       new Option("--priority <n>", "higher goes first among waiting jobs"),

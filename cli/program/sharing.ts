@@ -1,6 +1,7 @@
 import { type Command, Option } from "commander";
-import { checkNotEmpty, checkQuota } from "../settings/flag-values.ts";
+import { checkNotEmpty } from "../settings/flag-values.ts";
 import { apiCommand, jobCommand, repeatable } from "../settings/options.ts";
+import { checkLimit } from "../settings/resource-flags.ts";
 
 const queueActions = () => import("../commands/queue.ts");
 const jobSetActions = () => import("../commands/job-set.ts");
@@ -33,9 +34,9 @@ function addQueues(queue: Command): void {
     repeatable(
       new Option(
         "--quota <resource=amount>",
-        "cap its cpu, memory, disk or gpu; cpu=none lifts one cap, and none all",
+        "cap its cpu, memory, disk, gpu or a custom resource; cpu=none lifts one cap, and none all",
       ),
-      checkQuota,
+      checkLimit,
     ),
     repeatable(new Option("--admit <namespace>", "take jobs only of the namespaces given")),
     new Option("--admit-all", "take jobs of every namespace").conflicts("admit"),

@@ -27,6 +27,7 @@ import {
   wholeNumberUpTo,
 } from "./flag-values.ts";
 import { type DaemonFlags, daemonOptions, ipfsOptions, repeatable, s3Option } from "./options.ts";
+import { checkLimit, checkResource } from "./resource-flags.ts";
 import { Setting } from "./setting.ts";
 
 export interface AgentFlags extends DaemonFlags, IpfsSettings {
@@ -47,6 +48,8 @@ export interface AgentFlags extends DaemonFlags, IpfsSettings {
   memory?: number;
   disk?: number;
   gpus?: number;
+  resource: string[];
+  maxPerJob: string[];
   maxExecutions?: number;
   minCpu?: number;
   minMemory?: number;
@@ -141,6 +144,20 @@ export function agentOptions(): Option[] {
     ),
     new Setting("--gpus <n>", "how many GPUs jobs may reserve (default: all)").argParser(
       wholeNumberUpTo(1024),
+    ),
+    repeatable(
+      new Setting(
+        "--resource <name=count|path>",
+        "offer a resource that tasks take turns with, such as tpu=2 or tpu=/dev/apex_0",
+      ),
+      checkResource,
+    ),
+    repeatable(
+      new Setting(
+        "--max-per-job <resource=amount>",
+        "the most that one job may reserve here, such as memory=512MiB",
+      ),
+      checkLimit,
     ),
     new Setting(
       "--max-executions <n>",

@@ -3,13 +3,12 @@ import { InvalidArgumentError } from "commander";
 import { parseDuration } from "../../core/base/duration.ts";
 import { DunlinError, invalid } from "../../core/base/errors.ts";
 import { bareHost } from "../../core/base/hosts.ts";
-import { MiB, parseBytes, parseCpu } from "../../core/base/units.ts";
+import { MiB, parseBytes } from "../../core/base/units.ts";
 import { canonicalHost } from "../../core/model/net/domains.ts";
 import { splitGrant } from "../../core/model/net/grant.ts";
 import type { NetworkReach } from "../../core/model/net/network.ts";
 import { checkTopicFilter } from "../../core/model/net/topic-filters.ts";
 import { NODE_NAME, NODE_NAME_HINT, SERIAL_IN_NAME } from "../../core/model/node.ts";
-import { RESOURCE_KINDS, type Resources } from "../../core/model/resources.ts";
 import {
   LABEL_KEY,
   LABEL_KEY_HINT,
@@ -80,25 +79,10 @@ export function parsePool(name: string): string {
   throw invalid("not a pool's name", NODE_NAME_HINT);
 }
 
-/** A key with the value `undefined` removes that resource's cap. */
-export function parseQuota(change: string): Partial<Resources> {
-  if (/^none$/i.test(change)) return Object.fromEntries(RESOURCE_KINDS.map((kind) => [kind]));
-  const [, name = "", amount = ""] = /^(\w+)=(.+)$/.exec(change) ?? [];
-  const kind = RESOURCE_KINDS.find((each) => each.toLowerCase() === name.toLowerCase());
-  if (!kind) throw invalid("not a quota", "Write it like cpu=8, memory=16GiB, disk=1TB or gpu=2.");
-  const parse = { CPU: parseCpu, Memory: parseBytes, Disk: parseBytes, GPU: wholeNumberUpTo(1e6) };
-  return { [kind]: /^none$/i.test(amount) ? undefined : parse[kind](amount) };
-}
-
 /** The API ignores an empty value, so an unset shell variable would go unnoticed. */
 export function checkNotEmpty(value: string): string {
   if (/[^\s,]/.test(value)) return value;
   throw new InvalidArgumentError("Give a value, or leave the flag out.");
-}
-
-export function checkQuota(change: string): string {
-  parseQuota(change);
-  return change;
 }
 
 export function parseAddress(address: string): string {

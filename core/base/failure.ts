@@ -38,6 +38,7 @@ const TYPE_OF_CODE = {
   TotalTimeout: "Aborted",
   Stopped: "Aborted",
   Drained: "Aborted",
+  Evicted: "Aborted",
   Preempted: "Aborted",
   StartTimeout: "NodeError",
   MemberLost: "NodeFailed",

@@ -19,6 +19,11 @@ export interface QuickRun {
   ports?: string[];
   devices?: string[];
   gpu?: string;
+  gpuVendor?: string;
+  gpuModel?: string;
+  gpuMemory?: string;
+  /** Custom resources, as `NAME=COUNT` pairs. */
+  resource?: string[];
   workdir?: string;
   args: string[];
   /** `KEY=VALUE` pairs. */
@@ -87,7 +92,16 @@ export function quickJob(run: QuickRun): Record<string, unknown> {
           Name: Path.split("/").findLast((name) => name !== "") ?? "outputs",
           Path,
         })),
-        Resources: { CPU: run.cpu, Memory: run.memory, Disk: run.disk, GPU: run.gpu },
+        Resources: {
+          CPU: run.cpu,
+          Memory: run.memory,
+          Disk: run.disk,
+          GPU: run.gpu,
+          GPUVendor: run.gpuVendor,
+          GPUModel: run.gpuModel,
+          GPUMemory: run.gpuMemory,
+          Custom: parsePairs(run.resource ?? []),
+        },
         Timeouts: { ExecutionTimeout: run.timeout, QueueTimeout: run.queueTimeout },
       },
     ],
@@ -149,7 +163,11 @@ function checkOptions(run: QuickRun, { Type }: Spec): void {
     [run.entrypoint, "entrypoint", "It runs from its first line."],
     [run.programName, "program name", "It sees the name of its file."],
     [run.workdir, "working directory", "It starts in /, so give it whole paths."],
-    [run.gpu, "GPU", "Only a container can use one."],
+    [
+      run.gpu ?? run.gpuVendor ?? run.gpuModel ?? run.gpuMemory,
+      "GPU",
+      "Only a container can use one.",
+    ],
   ];
   for (const [value, name, reason] of options)
     if (value !== undefined)

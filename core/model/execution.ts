@@ -95,6 +95,10 @@ export interface Update {
   fallbackVersion?: number;
   /** There is no rollout and no fallback version, so a trigger's failed runs can't fail the update. */
   isFinal?: true;
+  /** Until it starts, the update waits for the job's window, and the old copy runs on. */
+  awaitsWindow?: true;
+  /** The rollout has reached such an update, so its node may switch in the next window. */
+  maySwitch?: true;
 }
 
 /** One placement of one partition of a task on one node. */
@@ -176,6 +180,11 @@ export function isBidding({ state }: Execution): boolean {
 /** Whether the execution is assigned to its node, and the node has not reported its end. */
 export function isPlaced({ state }: Execution): boolean {
   return state === "Assigned" || state === "Running" || state === "Publishing";
+}
+
+/** Whether the execution is an update that has not started, and that does so only in its job's window. */
+export function awaitsWindow({ update }: Pick<Execution, "update">): boolean {
+  return update?.awaitsWindow === true;
 }
 
 /** Whether the result stays on its node until someone asks for it. */

@@ -16,6 +16,7 @@ export const FIELD_FEATURES = {
   "Trigger.Every": "trigger-every",
   "Trigger.File": "trigger-file",
   ChecksumSHA256: "url-checksum",
+  "the kind of GPU": "gpu-filter",
 } as const;
 
 /** The job's fields that only an agent with the matching feature applies. */
@@ -24,6 +25,7 @@ export function newerFieldsOf(
   task: Task,
 ): (keyof typeof FIELD_FEATURES)[] {
   const { Engine, Stdin, Lifecycle, Publisher } = task;
+  const { GPUVendor, GPUModel, GPUMemory } = task.Resources;
   const checksDownload = sourcesOf(task).some(
     ({ Type, Params }) => Type === "urlDownload" && (Params as UrlParams).ChecksumSHA256,
   );
@@ -35,6 +37,7 @@ export function newerFieldsOf(
     ...(Lifecycle ? (["Lifecycle"] as const) : []),
     ...(hasRemoteBroker(Publisher) ? (["Broker"] as const) : []),
     ...(checksDownload ? (["ChecksumSHA256"] as const) : []),
+    ...(GPUVendor || GPUModel || GPUMemory ? (["the kind of GPU"] as const) : []),
     ...(Stdin ? (["Stdin"] as const) : []),
     ...(isStream(Trigger) && Trigger.Every ? (["Trigger.Every"] as const) : []),
     ...(isStream(Trigger) && Trigger.File ? (["Trigger.File"] as const) : []),

@@ -1,13 +1,20 @@
 import { intendedWord, quote } from "../base/messages.ts";
 import { formatBytes } from "../base/units.ts";
 import { FIELD_FEATURES, newerFieldsOf } from "./field-features.ts";
+import { countedFilter, describeGpus, unmetGpuRequest } from "./gpus.ts";
 import type { JobSpec } from "./job-spec.ts";
 import { isPerNode } from "./job-spec.ts";
 import { NETWORK_REACHES, type NetworkReach, reachOf } from "./net/network.ts";
-import type { NodeInfo, NodeOverrides, Usage, Vitals } from "./node.ts";
+import { addUsage, type NodeInfo, type NodeOverrides, type Usage, type Vitals } from "./node.ts";
 import { DEFAULT_POOL, poolOf } from "./queue.ts";
 import {
+  addCounts,
+  amountOf,
+  type Counts,
+  combineCounts,
+  combineResources,
   formatAmount,
+  multiplyResources,
   NO_RESOURCES,
   type Reservation,
   type Resources,
@@ -20,7 +27,7 @@ import { type Toleration, untolerated } from "./taints.ts";
 import { descriptorOf } from "./task/engines/engines.ts";
 import { stagesOf, tasksRunWith } from "./task/lifecycle.ts";
 import { credentialsOf } from "./task/secret-references.ts";
-import { demandOf, hostAccessOf, sourcesOf, type Task } from "./task/task.ts";
+import { demandOf, gpuFilterOf, hostAccessOf, sourcesOf, type Task } from "./task/task.ts";
 import { fileSourceOf, hasRemoteBroker, mqttSourceOf } from "./trigger.ts";
 import { wasmFeaturesOf, whyLacksFeatures } from "./wasm/features.ts";
 
@@ -76,26 +83,37 @@ export function needsOf(spec: JobSpec, task: Task): Needs {
  */
 export function reservationOf(spec: JobSpec, task: Task = spec.Tasks[0]): Reservation {
   const runs = spec.Trigger?.Concurrency ?? 1;
-  const peak = { ...NO_RESOURCES };
-  let runners = 0;
+  let peak = NO_RESOURCES;
+  let [diskBytes, runners] = [0, 0];
+  let gpuFilters: Counts | undefined;
   for (const stage of stagesOf(tasksRunWith(spec, task))) {
     const demand = sumResources(stage.map(demandOf));
-    for (const kind of ["CPU", "Memory", "GPU"] as const)
-      peak[kind] = Math.max(peak[kind], demand[kind]);
-    peak.Disk += demand.Disk;
+    peak = combineResources(peak, demand, Math.max);
+    diskBytes += demand.Disk;
     const inRunners = stage.filter(({ Engine }) => descriptorOf(Engine).sandbox === "runner");
     runners = Math.max(runners, inRunners.length * runs);
+    if (demand.GPU > 0) gpuFilters = combineCounts(gpuFilters, gpuFiltersOf(stage, runs), Math.max);
   }
-  const resources = sumResources(Array<Resources>(runs).fill(peak));
-  return runners > 0 ? { ...resources, runners } : resources;
+  const reservation: Reservation = multiplyResources({ ...peak, Disk: diskBytes }, runs);
+  if (runners > 0) reservation.runners = runners;
+  if (gpuFilters) reservation.gpuFilters = gpuFilters;
+  return reservation;
+}
+
+function gpuFiltersOf(tasks: Task[], runs: number): Counts | undefined {
+  return tasks
+    .map((task) => countedFilter(gpuFilterOf(task), demandOf(task).GPU * runs))
+    .reduce((sum, each) => addCounts(sum, each), undefined);
 }
 
 /** What a reservation takes from this node: its resources, and the memory of its runners. */
 export function demandOn(
   { runnerBytes = 0 }: NodeInfo,
-  { CPU, Memory, Disk, GPU, runners = 0 }: Reservation,
+  { CPU, Memory, Disk, GPU, Custom, runners = 0 }: Reservation,
 ): Resources {
-  return { CPU, Memory: Memory + runners * runnerBytes, Disk, GPU };
+  const demand: Resources = { CPU, Memory: Memory + runners * runnerBytes, Disk, GPU };
+  if (Custom) demand.Custom = Custom;
+  return demand;
 }
 
 export function takenOn(info: NodeInfo, { resources, runners }: Usage): Resources {
@@ -132,18 +150,33 @@ export function whyUnfit(needs: Needs, info: NodeInfo): string | undefined {
     return `lets jobs ${needs.hostPaths} no path (its agent needs --allow-path PATH${suffix})`;
   }
 
-  const least = { ...NO_RESOURCES, ...info.minimum };
-  const small = needs.isPerNode ? undefined : scarceResource(least, needs.resources);
-  if (small) return `takes no task of less than ${formatAmount(least, small)}`;
-
-  const scarce = scarceResource(demandOn(info, needs.resources), info.capacity);
-  if (!scarce) return undefined;
-  return `offers ${formatAmount(info.capacity, scarce)}, and the task needs ${formatDemand(info, needs.resources, scarce)}`;
+  return whyWrongSize(needs, info);
 }
 
-function formatDemand(info: NodeInfo, reservation: Reservation, kind: keyof Resources): string {
+function whyWrongSize({ resources, isPerNode }: Needs, info: NodeInfo): string | undefined {
+  const { minimum, capacity, jobMax } = info;
+  const small = minimum && !isPerNode && scarceResource({ ...NO_RESOURCES, ...minimum }, resources);
+  if (small) return `takes no task of less than ${formatAmount(minimum, small)}`;
+
+  const scarce = scarceResource(demandOn(info, resources), capacity);
+  if (scarce && amountOf(capacity, scarce, -1) < 0) {
+    const intended = intendedWord(scarce, Object.keys(capacity.Custom ?? {}));
+    const note = intended ? `did you mean ${intended}?` : `its agent needs --resource ${scarce}=1`;
+    return `has no resource ${scarce} (${note})`;
+  }
+  if (scarce)
+    return `offers ${formatAmount(capacity, scarce)}, and the task needs ${formatDemand(info, resources, scarce)}`;
+  const capped = jobMax && scarceResource(resources, jobMax, Number.POSITIVE_INFINITY);
+  if (capped)
+    return `gives one job at most ${formatAmount(jobMax, capped)}, and the task needs ${formatAmount(resources, capped)}`;
+  const gpus = resources.gpuFilters && (info.devices.gpuDetails ?? []);
+  const request = gpus && unmetGpuRequest(gpus, resources);
+  return request && `has ${describeGpus(gpus)}, and the task needs ${request}`;
+}
+
+function formatDemand(info: NodeInfo, reservation: Reservation, kind: string): string {
   const demand = demandOn(info, reservation);
-  const extraBytes = demand[kind] - reservation[kind];
+  const extraBytes = amountOf(demand, kind) - amountOf(reservation, kind);
   const note = extraBytes > 0 ? ` (with ${formatBytes(extraBytes)} for the Wasm runtime)` : "";
   return `${formatAmount(demand, kind)}${note}`;
 }
@@ -151,9 +184,12 @@ function formatDemand(info: NodeInfo, reservation: Reservation, kind: keyof Reso
 /** Why an admin keeps this work off the node. A cordon is temporary, so work waits for it to end. */
 export function whyUnschedulable(
   { tolerations, isPerNode }: Needs,
-  { taints = {}, isCordoned, drainBySteadyMs }: NodeOverrides = {},
+  overrides: NodeOverrides | undefined,
 ): { reason: string; final: boolean } | undefined {
-  const taint = untolerated(taints, tolerations);
+  if (!overrides) return undefined;
+  const { isCordoned, drainBySteadyMs } = overrides;
+  const taint =
+    untolerated(overrides, tolerations) ?? untolerated(overrides, tolerations, "NoExecute");
   if (taint !== undefined)
     return { reason: `has the taint ${taint}, which is not in the job's Tolerations`, final: true };
   if (drainBySteadyMs !== undefined) return { reason: "is drained", final: isPerNode };
@@ -191,7 +227,16 @@ export function whyFull(demand: Reservation, info: NodeInfo, usage: Usage): stri
   }
   const free = subtractResources(info.capacity, takenOn(info, usage));
   const scarce = scarceResource(demandOn(info, demand), free);
-  return scarce && `does not have ${formatDemand(info, demand, scarce)} free`;
+  if (scarce) return `does not have ${formatDemand(info, demand, scarce)} free`;
+  return demand.GPU > 0 && lacksMatchingGpus(info, addUsage(usage, demand, 1))
+    ? "does not have a suitable GPU free"
+    : undefined;
+}
+
+/** Whether, with this usage, a task might find that others have taken the GPUs which suit it. */
+export function lacksMatchingGpus(info: NodeInfo, { resources, gpuFilters }: Usage): boolean {
+  const gpus = gpuFilters && (info.devices.gpuDetails ?? []);
+  return gpus !== undefined && unmetGpuRequest(gpus, { ...resources, gpuFilters }) !== undefined;
 }
 
 /** How much of the node's offered memory other programs use, after they have used up the rest. */

@@ -96,6 +96,15 @@ export interface UpdatePolicy {
   HealthyAfter: string;
   AutoRevert: boolean;
   MonitorFor?: string;
+  Window?: UpdateWindow;
+}
+
+/** The times at which a node may replace a running copy with a new version. */
+export interface UpdateWindow {
+  /** When each window opens. */
+  Cron: string;
+  Length: string;
+  TimeZone: string;
 }
 
 export interface GangSpec extends GangRules {

@@ -146,7 +146,7 @@ export interface Rollout {
   pausedBecause?: string;
   /** The rollout is paused for nodes that may recover, and resumes by itself if they do. */
   awaitsNodes?: boolean;
-  /** Why the version is not healthy yet, while it waits only for its trigger. */
+  /** Why the version is not healthy yet, while it waits only for its trigger or its window. */
   waitsBecause?: string;
   /** The version restores an earlier one, so a failure must not revert it in turn. */
   isRevert?: true;

@@ -1,6 +1,15 @@
+import type { Gpu } from "./gpus.ts";
 import type { NetworkReach } from "./net/network.ts";
-import { addResources, NO_RESOURCES, type Reservation, type Resources } from "./resources.ts";
+import {
+  addCounts,
+  addResources,
+  type Counts,
+  NO_RESOURCES,
+  type Reservation,
+  type Resources,
+} from "./resources.ts";
 import type { Labels } from "./selectors.ts";
+import type { Taints } from "./taints.ts";
 import type { TriggerStats } from "./trigger.ts";
 import type { Settings } from "./upgrade.ts";
 import type { WasmSupport } from "./wasm/features.ts";
@@ -9,6 +18,8 @@ export interface Devices {
   board: string;
   serial?: string;
   gpus: string[];
+  /** Absent if the node has no GPU, or its agent is too old to say. */
+  gpuDetails?: Gpu[];
   cameras: string[];
   serialPorts: string[];
 }
@@ -27,6 +38,8 @@ export interface NodeInfo {
   devices: Devices;
   /** The resources that all jobs together may use. */
   capacity: Resources;
+  /** The most that one execution may reserve. */
+  jobMax?: Partial<Resources>;
   executionsMax: number;
   /** The memory of one Wasm runner, which counts against `capacity` beside its task's. Absent if the agent does not count it. */
   runnerBytes?: number;
@@ -83,10 +96,9 @@ export type Origin =
 export const OVERRIDES_MAX = 64;
 
 /** What admins have set on a node. */
-export interface NodeOverrides {
+export interface NodeOverrides extends Taints {
   /** These labels override the node's own. */
   labels?: Labels;
-  taints?: Labels;
   /** The node takes no new batch or service work. */
   isCordoned?: boolean;
   /** Set while the node drains. Work that is left at this steady time is stopped. */
@@ -133,6 +145,7 @@ export interface Usage {
   resources: Resources;
   executions: number;
   runners: number;
+  gpuFilters?: Counts;
 }
 
 export const NO_USAGE: Usage = { resources: NO_RESOURCES, executions: 0, runners: 0 };
@@ -142,6 +155,7 @@ export function addUsage(usage: Usage, reservation: Reservation, sign: 1 | -1): 
     resources: addResources(usage.resources, reservation, sign),
     executions: usage.executions + sign,
     runners: usage.runners + sign * (reservation.runners ?? 0),
+    gpuFilters: addCounts(usage.gpuFilters, reservation.gpuFilters, sign),
   };
 }
 

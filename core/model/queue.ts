@@ -1,7 +1,7 @@
 import { DunlinError } from "../base/errors.ts";
 import type { JobSpec } from "./job-spec.ts";
 import type { NodeInfo } from "./node.ts";
-import { RESOURCE_KINDS, type Resources } from "./resources.ts";
+import { amountOf, kindsOf, type Resources } from "./resources.ts";
 
 /** The defaults for a job that names no queue or pool, and for a node without a pool label. */
 export const DEFAULT_QUEUE = "default";
@@ -46,7 +46,9 @@ export function poolOf({ labels }: Pick<NodeInfo, "labels">): string {
 /** The largest fraction of any one resource that is used. */
 export function dominantShare(used: Resources, capacity: Resources): number {
   let share = 0;
-  for (const kind of RESOURCE_KINDS)
-    if (capacity[kind] > 0) share = Math.max(share, used[kind] / capacity[kind]);
+  for (const kind of kindsOf(used)) {
+    const total = amountOf(capacity, kind);
+    if (total > 0) share = Math.max(share, amountOf(used, kind) / total);
+  }
   return share;
 }

@@ -2,7 +2,7 @@ import { parseDuration } from "../base/duration.ts";
 import { type Execution, isLive } from "./execution.ts";
 import { graceMsOf } from "./grace-period.ts";
 import type { Job, Release } from "./job.ts";
-import type { JobSpec, UpdatePolicy } from "./job-spec.ts";
+import type { JobSpec, UpdatePolicy, UpdateWindow } from "./job-spec.ts";
 import { isContainer } from "./task/engines/engines.ts";
 import { hasLifecycleTasks } from "./task/lifecycle.ts";
 import type { S3SourceParams } from "./task/storage.ts";
@@ -19,6 +19,9 @@ export const DEFAULT_UPDATE: UpdatePolicy = {
 /** The feature of an agent that keeps checking a task's health, and reports how its trigger's runs end. */
 export const HEALTH_REPORTS = "health-reports";
 
+/** The feature of an agent that switches versions only in the job's window. */
+export const UPDATE_WINDOWS = "update-windows";
+
 /** Once a trigger's run has succeeded on a node, it takes this many failed runs to fail the version. */
 export const FAILED_RUNS_MAX = 3;
 
@@ -30,6 +33,15 @@ export type RolloutAction = (typeof ROLLOUT_ACTIONS)[number];
 
 export function updatePolicyOf({ Update }: JobSpec): UpdatePolicy {
   return Update ?? DEFAULT_UPDATE;
+}
+
+/** The window in which the job's version may replace `old`. A revert does not wait for one. */
+export function windowFor(job: Job, old?: Pick<Execution, "jobVersion">): UpdateWindow | undefined {
+  const { Window } = updatePolicyOf(job.spec);
+  if (!Window || job.revert || job.rollout?.isRevert) return undefined;
+  // A node that was offline may still run the reverted version after a later change, such as scaling.
+  const oldGeneration = old && releaseOf(job, old.jobVersion)?.generation;
+  return (oldGeneration ?? 0) > (job.generation ?? job.version) ? undefined : Window;
 }
 
 export function healthyAfterMs(spec: JobSpec): number {

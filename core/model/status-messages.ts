@@ -10,6 +10,7 @@ const REPLACED_BY = "Replaced by";
 export const WAITING_FOR_NODE: string = `${WAITING} for a node`;
 export const WAITING_FOR_MATCH: string = `${WAITING_FOR_NODE} that matches`;
 export const WAITING_FOR_BACKOFF: string = `${WAITING} to start again after a backoff`;
+const WAITING_TO_SWITCH: string = `${WAITING} to switch, with the new version downloaded`;
 
 export function waitingForNode(obstacles: string): string {
   return `${WAITING_FOR_NODE}: ${obstacles}`;
@@ -33,6 +34,14 @@ export function waitingForRestart(nodeId: string): string {
 
 export function waitingToUpload(reason: string): string {
   return `${WAITING} to upload, since ${reason}`;
+}
+
+export function waitingToSwitch(reason: string): string {
+  return `${WAITING_TO_SWITCH}: ${reason}`;
+}
+
+export function isWaitingToSwitch(message: string): boolean {
+  return message.startsWith(WAITING_TO_SWITCH);
 }
 
 export function pulling(image: string, progress?: string): string {

@@ -167,6 +167,8 @@ export interface Desired {
   approved: string[];
   /** The listed executions that have been preempted, and should stop gracefully. */
   evicted?: string[];
+  /** The listed updates that the rollout has reached, and that may start in their next window. */
+  maySwitch?: string[];
   /** Jobs for which the node keeps trigger statistics, and that will not run on it again. */
   stoppedJobs?: string[];
   /** Results that the node keeps, and that someone has asked for. */

@@ -2,6 +2,7 @@ import type { FleetEvent } from "../../core/api/fleet-event.ts";
 import { listSome } from "../../core/base/messages.ts";
 import type { Job } from "../../core/model/job.ts";
 import type { NodeOverrides } from "../../core/model/node.ts";
+import { listTaints } from "../../core/model/taints.ts";
 import type { Cause, Plan } from "../scheduler/plan/evaluation.ts";
 import { keys } from "../state/layout.ts";
 import type { Transaction } from "../state/transaction.ts";
@@ -95,12 +96,14 @@ function nodeEventIn(cause: Cause): [nodeId: string, state: string, what: string
   }
 }
 
-function describe({ isCordoned, drainBySteadyMs, labels, taints }: NodeOverrides): string {
+function describe(overrides: NodeOverrides): string {
+  const { isCordoned, drainBySteadyMs, labels = {} } = overrides;
   const status =
     drainBySteadyMs !== undefined ? "being drained" : isCordoned ? "cordoned" : "open to work";
-  const given = Object.entries({ Labels: labels, Taints: taints }).flatMap(([kind, set = {}]) => {
-    const words = Object.entries(set).map(([key, value]) => (value ? `${key}=${value}` : key));
-    return words.length > 0 ? `${kind} set: ${listSome(words, ENTRIES_NAMED_MAX)}` : [];
-  });
+  const Labels = Object.entries(labels).map(([key, value]) => (value ? `${key}=${value}` : key));
+  const given = Object.entries({ Labels, Taints: listTaints(overrides) }).flatMap(
+    ([kind, words]) =>
+      words.length > 0 ? `${kind} set: ${listSome(words, ENTRIES_NAMED_MAX)}` : [],
+  );
   return [status, ...given].join(". ");
 }

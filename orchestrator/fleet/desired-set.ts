@@ -5,6 +5,7 @@ import { traitsOf } from "../../core/model/job-kinds.ts";
 import { type JobSpec, selectsNode } from "../../core/model/job-spec.ts";
 import { isSharedSubscription } from "../../core/model/net/topic-filters.ts";
 import { releaseOf } from "../../core/model/rollout.ts";
+import { untolerated } from "../../core/model/taints.ts";
 import { mqttSourceOf } from "../../core/model/trigger.ts";
 import type { Assignment, Desired } from "../../core/protocol/messages.ts";
 import { imageFor } from "../scheduler/events/resolved-tags.ts";
@@ -45,6 +46,7 @@ export function desiredSetOf(
     ];
   });
   const evicted = executions.filter(({ eviction }) => eviction).map(({ id }) => id);
+  const switching = executions.filter(({ update }) => update?.maySwitch).map(({ id }) => id);
   const stoppedJobs = stoppedJobsOn(state, nodeId);
   return {
     type: "desired",
@@ -54,6 +56,7 @@ export function desiredSetOf(
     run: executions.filter(isPlaced).map(({ id }) => id),
     approved: executions.filter(({ isApproved }) => isApproved).map(({ id }) => id),
     evicted: evicted.length > 0 ? evicted : undefined,
+    maySwitch: switching.length > 0 ? switching : undefined,
     stoppedJobs: stoppedJobs.length > 0 ? stoppedJobs : undefined,
     assignments,
     acked: state.node(nodeId)?.reportsAcked ?? 0,
@@ -72,7 +75,8 @@ export function stoppedJobsOn(state: Snapshot, nodeId: string): string[] {
     if (!Trigger || !traitsOf(spec).firesOnNodes) return false;
     // A session that stayed in a shared subscription would take messages from the nodes that still run.
     const isShared = isSharedSubscription(mqttSourceOf(Trigger)?.Topic ?? "");
-    return !(isDrained && isShared) && selectsNode(spec, nodeId, node?.info.labels);
+    const isEvicted = untolerated(node?.arrangement, spec.Tolerations, "NoExecute") !== undefined;
+    return !((isDrained || isEvicted) && isShared) && selectsNode(spec, nodeId, node?.info.labels);
   };
   return Object.keys(state.presence(nodeId).vitals?.tallies ?? {}).filter((jobId) => {
     const job = state.job(jobId);

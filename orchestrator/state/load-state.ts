@@ -1,4 +1,4 @@
-import { type Execution, isLive } from "../../core/model/execution.ts";
+import { awaitsWindow, type Execution, isLive } from "../../core/model/execution.ts";
 import { reservationOf } from "../../core/model/fit.ts";
 import { roleAt } from "../../core/model/gang.ts";
 import type { Job } from "../../core/model/job.ts";
@@ -36,7 +36,7 @@ export async function loadState(state: LiveState, store: Store): Promise<LiveSta
 /** Older releases stored executions without their runner count, although the agent reserves for runners. */
 function withRunners(execution: Execution, job: Job): Execution {
   const spec = releaseOf(job, execution.jobVersion)?.spec;
-  if (!spec || !isLive(execution) || execution.firedBy) return execution;
+  if (!spec || !isLive(execution) || execution.firedBy || awaitsWindow(execution)) return execution;
   const { runners } = reservationOf(spec, roleAt(spec, execution.partition).task);
   const resources: Reservation = { ...execution.resources, runners };
   return runners ? { ...execution, resources } : execution;

@@ -1,4 +1,4 @@
-import { NO_RESOURCES, RESOURCE_KINDS, type Resources } from "../../core/model/resources.ts";
+import { combineResources, NO_RESOURCES, type Resources } from "../../core/model/resources.ts";
 import type { Accounts } from "../scheduler/plan/queue-usage.ts";
 
 /** Usage of this age counts half. It is also about the longest time that a new queue is favoured. */
@@ -17,10 +17,8 @@ export class RecentUsage {
     const sample = this.#samples.get(`${queue}/${pool}`);
     if (!sample) return NO_RESOURCES;
     const weight = 0.5 ** (Math.max(0, nowSteadyMs - sample.atSteadyMs) / HALF_LIFE_MS);
-    const average = { ...this.#used.of(queue, pool) };
-    for (const kind of RESOURCE_KINDS)
-      average[kind] += weight * (sample.average[kind] - average[kind]);
-    return average;
+    const used = this.#used.of(queue, pool);
+    return combineResources(used, sample.average, (now, before) => now + weight * (before - now));
   }
 
   /** Must be called before the usage changes, because `of` takes it as constant since the last sample. */

@@ -57,8 +57,9 @@ describe.skipIf(!hasDocker())("What a container gets of its host", () => {
   const docker = useDocker("access");
   afterEach(() => expect.poll(docker.containers).toEqual([]));
 
-  async function engineOn(entries, socket = docker.socket) {
+  async function engineOn(entries, socket = docker.socket, settings = {}) {
     const engine = new DockerEngine({
+      ...settings,
       ...platform,
       directory: scratch(),
       dockerSockets: [socket],
@@ -132,6 +133,31 @@ describe.skipIf(!hasDocker())("What a container gets of its host", () => {
     const script = "id -G; head -c 3 /dev/dri/renderD128 | wc -c";
     const job = dockerJob(script, { ...ONE_GPU, params: { Image: "box:user" } });
     expect(Buffer.from((await runOn(engine, job)).stdout).toString()).toBe("0 109\n3\n");
+  });
+
+  test("a task gets the GPU that it describes", async () => {
+    const engine = await engineOn({ ...NVIDIA, ...INTEL, "dev/dri/renderD128": 109 });
+    const job = dockerJob("ls /dev/dri", { task: { Resources: { GPUVendor: "intel" } } });
+    expect(Buffer.from((await runOn(engine, job)).stdout).toString()).toBe("renderD128\n");
+  });
+
+  test("tasks that share a resource each get a device of their own, and no other", async () => {
+    const root = systemWith({ apex_0: 0, apex_1: 0 });
+    const paths = ["apex_0", "apex_1"].map((name) => join(root, name));
+    const settings = { resources: new Map([["tpu", paths]]), allowedDevices: [root] };
+    const { api } = await clusterOf({
+      pi: { dockerSockets: [docker.socket], memoryBytes: 2 ** 30, ...settings },
+    });
+    const script = `echo $DUNLIN_RESOURCE_TPU $(ls ${root}) $(head -c 3 $DUNLIN_RESOURCE_TPU | wc -c); sleep 2`;
+    const job = dockerJob(script, { task: { Resources: { Custom: { tpu: 1 } } } });
+    const outputs = (await Promise.all([1, 2, 3].map(() => api.run(job)))).map(stdoutOf);
+    expect(new Set(outputs)).toEqual(
+      new Set(paths.map((path, index) => `${path} apex_${index} 3\n`)),
+    );
+
+    const engine = await engineOn({}, docker.socket, settings);
+    const named = readSubmission(dockerJob("true", { task: { Devices: [paths[0]] } }));
+    expect((await engine.whyNot(named.spec.Tasks[0])).reason).toContain("only as the resource tpu");
   });
 
   test.for([

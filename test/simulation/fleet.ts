@@ -5,14 +5,18 @@ import { policiesFor } from "../../agent/bidding/policies.ts";
 import { KeptResults } from "../../agent/publishers/kept-results.ts";
 import { localPublisher } from "../../agent/publishers/local.ts";
 import { mqttPublisher } from "../../agent/publishers/mqtt.ts";
+import { loaders } from "../../agent/triggers/loaders.ts";
 import { readSubmission } from "../../core/jobfile/schema/job-schema.ts";
-import { HEALTH_REPORTS } from "../../core/model/rollout.ts";
+import { HEALTH_REPORTS, UPDATE_WINDOWS } from "../../core/model/rollout.ts";
 import { sleep } from "../../core/platform/clock.ts";
 import { createLogger } from "../../core/platform/logger.ts";
 import { startOrchestrator } from "../../orchestrator/orchestrator.ts";
 import { handlerEngine } from "./handlers.ts";
 import { sleepEngine, uploaderFor } from "./tasks.ts";
 import { Disk, Life, Network, seededRandom, VirtualTime } from "./world.ts";
+
+// This is loaded beforehand, since virtual time does not wait for the disk.
+await loaders.updateWindow();
 
 export const NODE_CPU = 1;
 
@@ -34,7 +38,7 @@ const INFO = {
   network: "none",
   caveats: [],
   holdsBids: false,
-  features: [HEALTH_REPORTS],
+  features: [HEALTH_REPORTS, UPDATE_WINDOWS],
 };
 
 /** A job for the simulated engine. One that `bids` makes the orchestrator ask before it assigns, and one with `roles` is a gang. */
@@ -46,6 +50,7 @@ export function sleepJob({
   uploads,
   CPU,
   Memory,
+  needs,
   bids,
   fetches,
   Timeouts,
@@ -61,6 +66,7 @@ export function sleepJob({
     uploads,
     CPU,
     Memory,
+    needs,
     bids,
     fetches,
     Timeouts,
@@ -81,6 +87,7 @@ function sleepTask({
   uploads = false,
   CPU = 0.5,
   Memory = "16MiB",
+  needs,
   bids,
   fetches,
   ...task
@@ -90,7 +97,7 @@ function sleepTask({
     : [];
   if (fetches) InputSources.push({ Source: { Type: "remote" }, Target: "/fetched" });
   const Engine = { Type: "sleep", Params: { ms, exitCode, failsWith, uploads } };
-  return { Engine, Resources: { CPU, Memory }, InputSources, ...task };
+  return { Engine, Resources: { CPU, Memory, ...needs }, InputSources, ...task };
 }
 
 /** The real orchestrator and the real agents, on a virtual clock, a faulty broker and volatile disks. */

@@ -155,6 +155,7 @@ export class Storm {
       Canary: pick([0, 1, 1]),
       HealthyAfter: pick(["1s", "30s"]),
       AutoRevert: chance(0.8),
+      Window: chance(0.3) ? { Cron: "*/3 * * * *", Length: "1m" } : undefined,
     };
     this.submitJob({ ...pick(ENDLESS_JOBS), ...changes, Update, ...(chance(0.25) && CRASHING) });
   }
@@ -169,8 +170,12 @@ export class Storm {
   }
 
   drainOrOpen({ id } = this.random.pick(this.fleet.nodes), drains = this.random.chance(0.5)) {
-    const change = (_before, nowMs) =>
-      drains ? { isCordoned: true, drainBySteadyMs: nowMs + 20 * SECOND } : {};
+    const taint = { taints: { storm: "" }, taintEffects: { storm: "NoExecute" } };
+    const isTaint = this.random.chance(0.3);
+    const change = (_before, nowMs) => {
+      if (!drains) return {};
+      return isTaint ? taint : { isCordoned: true, drainBySteadyMs: nowMs + 20 * SECOND };
+    };
     this.atHub(({ nodeRegistry }) =>
       nodeRegistry.updateOverrides(id, "Changed", "the storm", change),
     );

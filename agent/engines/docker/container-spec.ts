@@ -2,13 +2,14 @@ import { MiB, parseBytes } from "../../../core/base/units.ts";
 import { graceMsOf } from "../../../core/model/grace-period.ts";
 import type { Network } from "../../../core/model/net/network.ts";
 import { type DockerParams, demandOf } from "../../../core/model/task/task.ts";
-import type { Gpu } from "../../fingerprint/devices.ts";
+import type { HostGpu } from "../../fingerprint/gpus.ts";
+import type { HostDevice } from "../../fingerprint/host-device.ts";
 import type { EngineRun } from "../engine.ts";
 import { type OpenPort, portVariables } from "../ports.ts";
 import { bindsFor } from "./binds.ts";
 import type { ContainerSpec, Labels } from "./containers.ts";
 import type { Daemon } from "./daemon.ts";
-import type { HostDevice } from "./device-policy.ts";
+import { resourceVariables } from "./device-policy.ts";
 import { nvidiaSettingsFor } from "./gpus.ts";
 import { PROXY_URL } from "./helpers.ts";
 import type { HostName } from "./host-name.ts";
@@ -40,7 +41,7 @@ const PROXY_VARIABLES = ["http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY
 export interface Grants {
   ports: OpenPort[];
   devices: HostDevice[];
-  gpus: Gpu[];
+  gpus: HostGpu[];
 }
 
 export interface ContainerContext extends Grants, HostName {
@@ -68,6 +69,7 @@ export function containerSpecFor(
     ...env,
     ...Object.fromEntries(params.EnvironmentVariables.map((pair) => pair.split(/=(.*)/s))),
     ...portVariables(ports),
+    ...resourceVariables(devices),
     ...(relayId && Object.fromEntries(PROXY_VARIABLES.map((name) => [name, PROXY_URL]))),
     NVIDIA_VISIBLE_DEVICES: nvidia.visibleDevices,
   };

@@ -4,15 +4,23 @@ import { uptime } from "node:os";
 import type { Readable } from "node:stream";
 import { RunError } from "../../../core/base/failure.ts";
 import type { Refusal } from "../../../core/model/execution.ts";
+import { matchesGpu } from "../../../core/model/gpus.ts";
 import type { UsedImage } from "../../../core/model/task/image.ts";
-import { type DockerParams, demandOf, type Task } from "../../../core/model/task/task.ts";
+import {
+  type DockerParams,
+  demandOf,
+  gpuFilterOf,
+  type Task,
+} from "../../../core/model/task/task.ts";
 import { Cleanup } from "../../../core/platform/cleanup.ts";
 import { succeedsWithin } from "../../../core/platform/clock.ts";
 import { sha256 } from "../../../core/platform/ids.ts";
 import type { Platform } from "../../../core/platform/platform.ts";
 import { abortable } from "../../../core/platform/promises.ts";
 import { readBootId } from "../../fingerprint/board.ts";
-import { type Gpu, gpusOf } from "../../fingerprint/devices.ts";
+import type { CustomResources } from "../../fingerprint/custom-resources.ts";
+import { gpusOf, type HostGpu } from "../../fingerprint/gpus.ts";
+import type { HostDevice } from "../../fingerprint/host-device.ts";
 import { SystemFiles } from "../../fingerprint/system-files.ts";
 import type { Cost, Unavailable } from "../../sources/source.ts";
 import {
@@ -31,7 +39,7 @@ import { mountPointsIn } from "./binds.ts";
 import { containerSpecFor, type Grants } from "./container-spec.ts";
 import { Containers } from "./containers.ts";
 import { caveatsOf, DaemonWatch } from "./daemon.ts";
-import { DevicePolicy, type HostDevice } from "./device-policy.ts";
+import { type Candidates, DevicePolicy, takeDevices } from "./device-policy.ts";
 import { devicesOf, nvidiaGroupsOf, takeGpus, usableAmong, whyUnusable } from "./gpus.ts";
 import { Helpers, openProxy } from "./helpers.ts";
 import { hostNameFor } from "./host-name.ts";
@@ -55,6 +63,7 @@ export interface DockerSettings {
   /** Where `docker login` keeps its file. */
   dockerConfig?: string;
   allowedDevices?: string[];
+  resources?: CustomResources;
 }
 
 export interface DockerEngineOptions
@@ -110,7 +119,7 @@ export class DockerEngine implements Engine {
       helpers: this.#helpers,
       isWanted: (executionId) => this.#active.has(executionId),
     });
-    this.#devices = new DevicePolicy(options.allowedDevices ?? []);
+    this.#devices = new DevicePolicy(options.allowedDevices ?? [], options.resources);
   }
 
   /** Reads which images an earlier process pulled and ran. */
@@ -141,12 +150,15 @@ export class DockerEngine implements Engine {
     const daemon = await this.#daemon.refresh();
     if (!daemon) return { reason: "has a Docker that does not answer", temporary: true };
     const { GPU } = demandOf(task);
-    const reason = GPU > 0 && whyUnusable(GPU, await gpusOf(this.#files), daemon);
+    const reason = GPU > 0 && whyUnusable(GPU, await this.#gpusFor(task), daemon);
     if (reason) return { reason, temporary: false };
     for (const path of Devices) {
       const checked = await this.#devices.check(path);
       if ("reason" in checked) return checked;
     }
+    for (const { name, count, devices } of await this.#devices.candidatesFor(task))
+      if (devices.length < count)
+        return { reason: `has only ${devices.length} ${name} plugged in`, temporary: true };
     return this.#options.ports.whyNot(Network.Ports);
   }
 
@@ -210,9 +222,12 @@ export class DockerEngine implements Engine {
         const stopped = this.#sweeper.whenStopped((record) => contends(run, record));
         await abortable(stopped, run.signal);
         const { GPU } = demandOf(run.task);
-        const gpus = GPU > 0 ? usableAmong(await gpusOf(this.#files), this.#daemon.require()) : [];
-        held.grants = { devices: [], ports: [], gpus: takeGpus(GPU, this.#freeAmong(gpus)) };
+        const gpus =
+          GPU > 0 ? usableAmong(await this.#gpusFor(run.task), this.#daemon.require()) : [];
+        // Nothing is awaited between looking at what is free and taking it.
+        held.grants = this.#take(GPU, gpus, await this.#devices.candidatesFor(run.task));
         held.grants.devices = [
+          ...held.grants.devices,
           ...(await this.#findDevices(run.task)),
           ...(await devicesOf(held.grants.gpus, this.#options.systemRoot)),
         ];
@@ -304,11 +319,21 @@ export class DockerEngine implements Engine {
     );
   }
 
-  #freeAmong(gpus: Gpu[]): Gpu[] {
-    const taken = [...this.#active.values()].flatMap(({ grants }) => grants?.gpus ?? []);
-    return gpus.filter(
-      (gpu) => !taken.some(({ name, index }) => name === gpu.name && index === gpu.index),
-    );
+  async #gpusFor(task: Task): Promise<HostGpu[]> {
+    return (await gpusOf(this.#files)).filter((gpu) => matchesGpu(gpu, gpuFilterOf(task)));
+  }
+
+  /** Chooses GPUs and counted devices that no other container has. */
+  #take(gpuCount: number, gpus: HostGpu[], candidates: Candidates[]): Grants {
+    const others = [...this.#active.values()].flatMap(({ grants }) => grants ?? []);
+    const takenGpus = others.flatMap((grants) => grants.gpus.map(({ index }) => index));
+    const freeGpus = gpus.filter(({ index }) => !takenGpus.includes(index));
+    const takenDevices = others.flatMap(({ devices }) => devices);
+    return {
+      ports: [],
+      devices: takeDevices(candidates, takenDevices),
+      gpus: takeGpus(gpuCount, freeGpus),
+    };
   }
 }
 
@@ -318,8 +343,9 @@ function paramsOf({ Engine }: Task): DockerParams {
 
 /** Whether a stopping container may hold what the run needs: its job's files, or hardware. */
 function contends({ job, task }: EngineRun, record: RunRecord): boolean {
+  const { GPU, Custom } = demandOf(task);
   const holds = record.ports.length + record.devices.length + record.gpus.length > 0;
-  const needs = Boolean(task.Network.Ports?.length || task.Devices?.length || demandOf(task).GPU);
+  const needs = Boolean(task.Network.Ports?.length || task.Devices?.length || GPU || Custom);
   return record.job?.id === job?.id || (holds && needs);
 }
 

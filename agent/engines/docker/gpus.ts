@@ -1,9 +1,9 @@
 import { join } from "node:path";
 import { RunError } from "../../../core/base/failure.ts";
 import { plural } from "../../../core/base/messages.ts";
-import type { Gpu } from "../../fingerprint/devices.ts";
+import type { HostGpu } from "../../fingerprint/gpus.ts";
+import { findDevice, type HostDevice } from "../../fingerprint/host-device.ts";
 import type { Daemon } from "./daemon.ts";
-import { findDevice, type HostDevice } from "./device-policy.ts";
 
 /** Before this version, Podman's Docker API silently ignores a request for a CDI device. */
 const PODMAN_WITH_CDI = { major: 5, minor: 4 };
@@ -12,25 +12,25 @@ const PODMAN_WITH_CDI = { major: 5, minor: 4 };
 const NVIDIA_DEVICES = ["/dev/nvidiactl", "/dev/nvmap", "/dev/nvhost-gpu", "/dev/nvgpu/igpu0/ctrl"];
 const JETSON_RENDER_NODE = "/dev/dri/renderD128";
 
-const isNvidia = ({ name }: Gpu): boolean => name.startsWith("NVIDIA");
-const isJetson = ({ name }: Gpu): boolean => name.includes("tegra");
+const isNvidia = ({ name }: HostGpu): boolean => name.startsWith("NVIDIA");
+const isJetson = ({ name }: HostGpu): boolean => name.includes("tegra");
 
 /** The GPUs that the daemon can give to a container. */
-export function usableAmong(gpus: Gpu[], { isPodman, version = "" }: Daemon): Gpu[] {
+export function usableAmong(gpus: HostGpu[], { isPodman, version = "" }: Daemon): HostGpu[] {
   const [major = 0, minor = 0] = version.split(".").map((part) => Number.parseInt(part, 10));
   const isRecent = (major - PODMAN_WITH_CDI.major || minor - PODMAN_WITH_CDI.minor) >= 0;
   return !isPodman || isRecent ? gpus : gpus.filter((gpu) => !isNvidia(gpu));
 }
 
 /** Why the daemon can't give a task `count` GPUs, worded to follow the node's name. */
-export function whyUnusable(count: number, gpus: Gpu[], daemon: Daemon): string | undefined {
+export function whyUnusable(count: number, gpus: HostGpu[], daemon: Daemon): string | undefined {
   if (usableAmong(gpus, daemon).length >= Math.min(count, gpus.length)) return undefined;
   const { major, minor } = PODMAN_WITH_CDI;
   return `has Podman ${daemon.version}, which can't give a task an NVIDIA GPU (it needs Podman ${major}.${minor} or later, or Docker)`;
 }
 
 /** @throws if fewer than `count` GPUs are free. */
-export function takeGpus(count: number, free: Gpu[]): Gpu[] {
+export function takeGpus(count: number, free: HostGpu[]): HostGpu[] {
   if (free.length >= count) return free.slice(0, count);
   throw new RunError(
     "DeviceLost",
@@ -40,7 +40,7 @@ export function takeGpus(count: number, free: Gpu[]): Gpu[] {
 }
 
 /** The device files that the agent passes for these GPUs. `root` is where /dev is. */
-export function devicesOf(gpus: Gpu[], root = "/"): Promise<HostDevice[]> {
+export function devicesOf(gpus: HostGpu[], root = "/"): Promise<HostDevice[]> {
   return Promise.all(
     [...new Set(gpus.flatMap(({ paths }) => paths))].map(async (path) => {
       const found = await findDevice(join(root, path));
@@ -52,7 +52,7 @@ export function devicesOf(gpus: Gpu[], root = "/"): Promise<HostDevice[]> {
 }
 
 /** The groups that may open the device files which NVIDIA's toolkit passes. */
-export async function nvidiaGroupsOf(gpus: Gpu[], root = "/"): Promise<number[]> {
+export async function nvidiaGroupsOf(gpus: HostGpu[], root = "/"): Promise<number[]> {
   const paths = gpus
     .filter(isNvidia)
     .flatMap((gpu) => [
@@ -66,7 +66,7 @@ export async function nvidiaGroupsOf(gpus: Gpu[], root = "/"): Promise<number[]>
 
 /** The container settings that request the NVIDIA GPUs among `gpus`. */
 export function nvidiaSettingsFor(
-  gpus: Gpu[],
+  gpus: HostGpu[],
   { isPodman }: Daemon,
 ): { visibleDevices: string; hostConfig: object } {
   const nvidia = gpus.filter(isNvidia);

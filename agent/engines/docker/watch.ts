@@ -11,11 +11,11 @@ import { demandOf, diskBytesMax } from "../../../core/model/task/task.ts";
 import { sleep } from "../../../core/platform/clock.ts";
 import { abortable } from "../../../core/platform/promises.ts";
 import { freeBytesAt } from "../../disk/free-space.ts";
+import { findDevice, type HostDevice } from "../../fingerprint/host-device.ts";
 import { readSystemMemory, type SystemFiles } from "../../fingerprint/system-files.ts";
 import { sizeOfTree } from "../../sources/tree-size.ts";
 import { type EngineRun, type Exit, SUSPENDED } from "../engine.ts";
 import { DockerRefusal, dockerFault } from "./api.ts";
-import { findDevice, type HostDevice } from "./device-policy.ts";
 import { LogCopier, type LogSource } from "./log-copier.ts";
 
 /** These failures get no grace period, in which the task would use even more memory or disk. */

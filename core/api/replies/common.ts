@@ -47,4 +47,5 @@ export const Resources = z.object({
   Memory: z.number().describe("Bytes"),
   Disk: z.number().describe("Bytes"),
   GPU: z.number(),
+  Custom: z.record(z.string(), z.number()).optional().describe("Counts of custom resources"),
 });

@@ -1,10 +1,19 @@
 import * as z from "zod";
 import { NETWORK_REACHES } from "../../model/net/network.ts";
+import { TAINT_EFFECTS } from "../../model/taints.ts";
 import { ENDINGS } from "../disconnections.ts";
 import { listingOf, nextToken, Resources, texts, textsByKey, time } from "./common.ts";
 import { ExecutionView } from "./executions.ts";
 
 const cpuAndMemory = Resources.pick({ CPU: true, Memory: true });
+
+const gpu = z.object({
+  Index: z.int(),
+  Name: z.string(),
+  Vendor: z.string().describe("NVIDIA, AMD/ATI or Intel"),
+  Memory: z.number().describe("In MiB, or 0 if it is unknown or shared with the system"),
+  PCIAddress: z.string(),
+});
 
 export const NodeStateView = z.object({
   Info: z.object({
@@ -47,8 +56,10 @@ export const NodeStateView = z.object({
       AllowedPaths: texts,
       AllowedNetwork: z.enum(NETWORK_REACHES),
       Caveats: texts.describe("What it can't do or enforce, each with its fix"),
-      MaxCapacity: Resources,
-      MaxJobRequirements: Resources,
+      MaxCapacity: Resources.extend({ GPUs: z.array(gpu).optional() }),
+      MaxJobRequirements: Resources.describe("The most that one execution may reserve"),
+      QueueUsedCapacity: Resources.describe("What the enqueued executions ask for"),
+      QueueCapacity: Resources.describe("The same, under the name that Bacalhau's clients read"),
       AvailableCapacity: Resources,
       Pool: z.string(),
       MaxExecutions: z.int().describe("How many tasks the node runs at once"),
@@ -56,14 +67,19 @@ export const NodeStateView = z.object({
         .optional()
         .describe("The node declines smaller batch and service tasks"),
       Address: z.string().optional().describe("Where other members of a gang reach it"),
-      RunningExecutions: z.int(),
-      EnqueuedExecutions: z.int(),
+      RunningExecutions: z.int().describe("The executions that have started and not ended"),
+      EnqueuedExecutions: z
+        .int()
+        .describe(
+          "The work that is offered to the node, or waits for it alone, and has not started",
+        ),
     }),
   }),
   KeyID: z.string().describe("Identifies the device. Its name may pass to another"),
   Membership: z.enum(["PENDING", "APPROVED", "REJECTED"]),
   Origin: z.string().optional().describe("How the node joined"),
   Taints: textsByKey,
+  TaintEffects: z.record(z.string(), z.enum(TAINT_EFFECTS)).describe("The effect of each taint"),
   Scheduling: z.enum(["Open", "Cordoned", "Draining", "Drained"]),
   DrainDeadline: time.optional().describe("When a drain stops the work that is left"),
   Connection: z.enum(["CONNECTED", "DISCONNECTED"]).describe("The same as ConnectionState.Status"),

@@ -2,7 +2,8 @@ import * as z from "zod";
 import { parseDuration } from "../../base/duration.ts";
 import { invalid } from "../../base/errors.ts";
 import { wrongField } from "../../base/problems.ts";
-import type { UpdatePolicy } from "../../model/job-spec.ts";
+import { checkCron, checkTimeZone } from "../../model/cron.ts";
+import type { UpdatePolicy, UpdateWindow } from "../../model/job-spec.ts";
 import {
   DEFAULT_NAMESPACE,
   isLongRunning,
@@ -25,7 +26,7 @@ import {
   OPERATORS,
   parseConstraint,
 } from "../../model/selectors.ts";
-import type { Toleration } from "../../model/taints.ts";
+import { TAINT_EFFECTS, type Toleration } from "../../model/taints.ts";
 import { TASKS_MAX } from "../../model/task/lifecycle.ts";
 import { hostAccessOf, type Task } from "../../model/task/task.ts";
 import { asBacalhauReads } from "./bacalhau-leniency.ts";
@@ -121,6 +122,29 @@ export const waveSizeSchema: z.ZodType<string> = matching(
   "Write it like 5 or 10%.",
 );
 
+/** A node looks at its clock about twice a minute, so it could miss a shorter window. */
+const WINDOW_LENGTH = { min: "1m", max: "31d" };
+
+const updateWindow: z.ZodType<UpdateWindow> = fields({
+  Cron: text(256).transform(reading(checkCron)).describe("When each window opens"),
+  Length: duration
+    .transform((length, context) => {
+      const { min, max } = WINDOW_LENGTH;
+      const ms = parseDuration(length);
+      if (ms >= parseDuration(min) && ms <= parseDuration(max)) return length;
+      return addProblem(
+        context,
+        `is not from ${min} to ${max}`,
+        "Write it with its unit, like 2h.",
+      );
+    })
+    .describe("How long each window stays open, such as 2h"),
+  TimeZone: text(64)
+    .transform(reading(checkTimeZone))
+    .default("UTC")
+    .describe("An IANA name; UTC by default"),
+});
+
 const update: z.ZodType<UpdatePolicy> = fields({
   Canary: integer(0, COUNT_MAX)
     .default(DEFAULT_UPDATE.Canary)
@@ -139,11 +163,15 @@ const update: z.ZodType<UpdatePolicy> = fields({
     .describe(
       "How long after the last wave a failure still counts; by default ten times HealthyAfter, at most 1h",
     ),
+  Window: updateWindow
+    .optional()
+    .describe("Nodes download a new version at once, and switch to it only at these times"),
 });
 
 const toleration: z.ZodType<Toleration> = fields({
   Key: matching(LABEL_KEY, "a taint's key", LABEL_KEY_HINT).describe("The taint's key"),
   Value: text(256).optional().describe("If absent, any value is tolerated"),
+  Effect: oneOf(TAINT_EFFECTS).optional().describe("If absent, any effect is tolerated"),
 });
 
 const jobType: z.ZodType<JobSpec["Type"]> = outlined(z.unknown(), (writer) =>

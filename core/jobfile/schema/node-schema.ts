@@ -9,6 +9,7 @@ import { RUNS_MAX, TASK_END_STATES } from "../../model/execution.ts";
 import { NETWORK_REACHES, RECEIPT_HOSTS_MAX } from "../../model/net/network.ts";
 import type { NodeInfo, Vitals } from "../../model/node.ts";
 import type { Answer, Report } from "../../model/report.ts";
+import { CUSTOM_COUNT_MAX, CUSTOM_KINDS_MAX, CUSTOM_NAME } from "../../model/resources.ts";
 import { TASKS_MAX } from "../../model/task/lifecycle.ts";
 import { type FailedMessage, RECENT_FAILURES_MAX } from "../../model/trigger.ts";
 import { labelsSchema } from "./job-schema.ts";
@@ -24,6 +25,25 @@ const amount = z.number().nonnegative();
 
 export const idSchema: z.ZodType<string> = z.string().regex(/^[\w-]{1,64}$/);
 
+const resources = z.object({
+  CPU: amount,
+  Memory: count,
+  Disk: count,
+  GPU: count,
+  Custom: z
+    .record(z.string().regex(CUSTOM_NAME).lowercase(), count.max(CUSTOM_COUNT_MAX))
+    .refine((counts) => Object.keys(counts).length <= CUSTOM_KINDS_MAX)
+    .optional(),
+});
+
+const gpu = z.object({
+  index: count,
+  name: word,
+  vendor: word,
+  memoryBytes: count.optional(),
+  pciAddress: word.optional(),
+});
+
 export const nodeInfoSchema: z.ZodType<NodeInfo> = z.object({
   version: word,
   platform: word.optional(),
@@ -35,10 +55,12 @@ export const nodeInfoSchema: z.ZodType<NodeInfo> = z.object({
     board: word,
     serial: word.optional(),
     gpus: words,
+    gpuDetails: z.array(gpu).max(64).optional(),
     cameras: words,
     serialPorts: words,
   }),
-  capacity: z.object({ CPU: amount, Memory: count, Disk: count, GPU: count }),
+  capacity: resources,
+  jobMax: resources.partial().optional(),
   executionsMax: count.max(1024),
   runnerBytes: count.optional(),
   wasm: z.object({ runtime: word, version: word, features: words }).optional(),

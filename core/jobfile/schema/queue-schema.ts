@@ -4,6 +4,7 @@ import { quote } from "../../base/messages.ts";
 import { parseBytes, parseCpu, tidyAmount } from "../../base/units.ts";
 import { boundedList, fields, integer, reading, text } from "./fields.ts";
 import { namespaceSchema } from "./job-schema.ts";
+import { customCounts } from "./resources-schema.ts";
 
 const WEIGHTS = { min: 0.001, max: 1_000_000 };
 
@@ -19,6 +20,7 @@ export const QUEUE_FIELDS = {
     Memory: amount(parseBytes),
     Disk: amount(parseBytes),
     GPU: integer(0, 1_000_000).optional(),
+    Custom: customCounts(0).optional(),
   })
     .optional()
     .describe("Replaces the whole quota. An empty one lifts it"),

@@ -2,7 +2,6 @@ import * as z from "zod";
 import { parseDuration } from "../../base/duration.ts";
 import { invalid } from "../../base/errors.ts";
 import { quote, suggest } from "../../base/messages.ts";
-import { parseBytes, parseCpu, tidyAmount } from "../../base/units.ts";
 import { MEMBERS_MAX } from "../../model/gang.ts";
 import { descriptorOf } from "../../model/task/engines/engines.ts";
 import { LIFECYCLES, RESTART_POLICIES, type Task } from "../../model/task/task.ts";
@@ -24,6 +23,7 @@ import {
 } from "./fields.ts";
 import { outlined } from "./json-schema.ts";
 import { networkSchema } from "./network-schema.ts";
+import { resourcesSchema } from "./resources-schema.ts";
 import {
   environmentSchema,
   guestPathSchema,
@@ -39,13 +39,6 @@ export const nameSchema: z.ZodType<string> = matching(
   "a name",
   "Use up to 200 characters, on one line.",
 );
-
-/** An amount, which keeps the unit that it was typed in. Zero means unset, as in Bacalhau. */
-function amount(parse: (text: string) => number): z.ZodType<string | undefined> {
-  return text(64)
-    .transform(reading((typed) => (parse(typed) > 0 ? tidyAmount(typed) : undefined)))
-    .optional();
-}
 
 const seconds: z.ZodType<number> = outlined(text(64), () => ({ type: ["integer", "string"] }))
   .transform(
@@ -143,17 +136,7 @@ export const taskSchema: z.ZodType<Task> = fields({
   InputSources: list(inputSourceSchema, 64).describe("Each is mounted at its Target"),
   Stdin: stdinSchema.optional().describe("What the task reads as its standard input"),
   ResultPaths: list(resultPath, 16).describe("Writable directories whose content is published"),
-  Resources: fields({
-    CPU: amount(parseCpu).describe("Such as 0.5 or 500m"),
-    Memory: amount(parseBytes).describe("Reserved, and the limit; such as 128MiB"),
-    Disk: amount(parseBytes).describe("Reserved, and the limit; such as 2GiB"),
-    GPU: integer(0, 1024)
-      .transform((count) => (count > 0 ? String(count) : undefined))
-      .optional()
-      .describe("The number of GPUs, for a container"),
-  })
-    .prefault({})
-    .describe("What is reserved for it on its node"),
+  Resources: resourcesSchema.prefault({}).describe("What is reserved for it on its node"),
   Network: networkSchema.prefault({}).describe("None by default. HTTP reaches only the Domains"),
   Devices: devicesSchema.describe("Paths on the node, for a container"),
   Timeouts: timeouts.prefault({}).describe("Seconds, or durations such as 1h30m"),
@@ -161,14 +144,19 @@ export const taskSchema: z.ZodType<Task> = fields({
   HealthCheck: healthCheck.optional().describe("How a node tells that a service works"),
 }).transform((given, context) => {
   const { defaults } = descriptorOf(given.Engine);
-  const { CPU = defaults.CPU, Memory = defaults.Memory, Disk, GPU } = given.Resources;
+  const { CPU = defaults.CPU, Memory = defaults.Memory, Disk, ...others } = given.Resources;
   const Devices = given.Devices.length > 0 ? [...new Set(given.Devices)] : undefined;
   const ports = (given.Network.Ports ?? []).map(({ Name }) => Name);
   const HealthCheck = given.HealthCheck && {
     ...given.HealthCheck,
     Port: given.HealthCheck.Port ?? ports[0] ?? "",
   };
-  const task: Task = { ...given, Resources: { CPU, Memory, Disk, GPU }, Devices, HealthCheck };
+  const task: Task = {
+    ...given,
+    Resources: { CPU, Memory, Disk, ...others },
+    Devices,
+    HealthCheck,
+  };
   if (HealthCheck && !ports.includes(HealthCheck.Port))
     addProblem(
       context,

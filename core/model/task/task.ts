@@ -1,6 +1,7 @@
 import { GiB, MiB, parseBytes, parseCpu } from "../../base/units.ts";
+import type { GpuFilter, GpuVendor } from "../gpus.ts";
 import type { Network } from "../net/network.ts";
-import type { Resources } from "../resources.ts";
+import type { Counts, Resources } from "../resources.ts";
 import type { DockerParams } from "./engines/docker.ts";
 import { descriptorOf, imageOf, modulesOf } from "./engines/engines.ts";
 import type { WasmParams } from "./engines/wasm.ts";
@@ -34,7 +35,16 @@ export interface Task {
   /** The file that each run reads as its standard input. */
   Stdin?: { Source: Spec };
   ResultPaths: { Name: string; Path: string }[];
-  Resources: { CPU: string; Memory: string; Disk?: string; GPU?: string };
+  Resources: {
+    CPU: string;
+    Memory: string;
+    Disk?: string;
+    GPU?: string;
+    GPUVendor?: GpuVendor;
+    GPUModel?: string;
+    GPUMemory?: string;
+    Custom?: Counts;
+  };
   Network: Network;
   /** Paths on the node, for a container. */
   Devices?: string[];
@@ -112,7 +122,21 @@ export function demandOf({ Resources }: Task): Resources {
     Memory: parseBytes(Resources.Memory),
     Disk: parseBytes(Resources.Disk ?? "0"),
     GPU: Number(Resources.GPU ?? 0),
+    ...(Resources.Custom && { Custom: Resources.Custom }),
   };
+}
+
+export function gpuFilterOf({ Resources: { GPUVendor, GPUModel, GPUMemory } }: Task): GpuFilter {
+  const memoryBytesMin = GPUMemory === undefined ? undefined : parseBytes(GPUMemory);
+  return { vendor: GPUVendor, model: GPUModel, memoryBytesMin };
+}
+
+/** What the task reserves, as it was written, such as `CPU=1 Memory=1GiB tpu=1`. */
+export function requestedBy({
+  Resources: { Custom, ...builtIn },
+}: Pick<Task, "Resources">): Record<string, string> {
+  const given = Object.entries({ ...builtIn, ...Custom }).filter(([, amount]) => amount);
+  return Object.fromEntries(given.map(([kind, amount]) => [kind, String(amount)]));
 }
 
 export function diskBytesMax(task: Task): number {

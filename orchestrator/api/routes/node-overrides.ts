@@ -1,10 +1,16 @@
 import type { NodeReply } from "../../../core/api/replies/index.ts";
 import { invalid } from "../../../core/base/errors.ts";
 import { quote } from "../../../core/base/messages.ts";
-import { fields, list, text } from "../../../core/jobfile/schema/fields.ts";
+import { fields, list, oneOf, text, textMap } from "../../../core/jobfile/schema/fields.ts";
 import { labelsSchema } from "../../../core/jobfile/schema/job-schema.ts";
 import { OVERRIDES_MAX } from "../../../core/model/node.ts";
-import type { Labels } from "../../../core/model/selectors.ts";
+import { LABEL_KEY, LABEL_KEY_HINT, type Labels } from "../../../core/model/selectors.ts";
+import {
+  DEFAULT_TAINT_EFFECT,
+  effectOf,
+  listTaints,
+  TAINT_EFFECTS,
+} from "../../../core/model/taints.ts";
 import { type NodeRegistry, nodeNamed } from "../../fleet/node-registry.ts";
 import type { RouteContext, Services } from "../framework/context.ts";
 import { nodeParam, ONE_NODE } from "../framework/lookups.ts";
@@ -14,7 +20,13 @@ import { nodeView } from "../views/nodes.ts";
 
 const DEFAULT_DRAIN_MS = 3_600_000;
 
-const editSchema = fields({ Set: labelsSchema, Remove: list(text(256)) });
+const EDIT_FIELDS = { Set: labelsSchema, Remove: list(text(256)) };
+const taintsSchema = fields({
+  ...EDIT_FIELDS,
+  Effects: textMap(LABEL_KEY, LABEL_KEY_HINT, oneOf(TAINT_EFFECTS)).describe(
+    "By key, the effect of each taint in Set; NoSchedule by default",
+  ),
+});
 const drainSchema = fields({ Deadline: durationSchema.default(DEFAULT_DRAIN_MS) });
 
 /** Labels, taints, cordons and drains. Each route returns the updated node. */
@@ -32,31 +44,44 @@ export function nodeOverrideRoutes(
     return { Node: nodeView(writer.state, nodeNamed(writer.state, ref), disconnections, now()) };
   }
 
-  for (const [kind, id] of [
-    ["labels", "labelNode"],
-    ["taints", "taintNode"],
-  ] as const) {
-    add(`PUT|POST nodes/:id/${kind}`, {
-      id,
-      summary: `Sets or removes a node's ${kind}`,
-      role: "admin",
-      parameters: ONE_NODE,
-      fields: editSchema,
-      reply: "NodeReply",
-      handle(c, edit) {
-        const words = [
-          ...Object.entries(edit.Set).map((pair) =>
-            pair[1] === "" && kind === "taints" ? pair[0] : pair.join("="),
-          ),
-          ...edit.Remove.map((key) => `${key}-`),
-        ];
-        return updateOverrides(c, `Set the ${kind} ${words.join(" ")} on`, (before) => ({
-          ...before,
-          [kind]: edited(before[kind], edit, kind),
-        }));
-      },
-    });
-  }
+  add("PUT|POST nodes/:id/labels", {
+    id: "labelNode",
+    summary: "Sets or removes a node's labels",
+    role: "admin",
+    parameters: ONE_NODE,
+    fields: fields(EDIT_FIELDS),
+    reply: "NodeReply",
+    handle(c, edit) {
+      const set = Object.entries(edit.Set).map((pair) => pair.join("="));
+      return updateOverrides(c, describeEdit("labels", set, edit), (before) => ({
+        ...before,
+        labels: edited(before.labels, edit, "labels"),
+      }));
+    },
+  });
+
+  add("PUT|POST nodes/:id/taints", {
+    id: "taintNode",
+    summary: "Sets or removes a node's taints",
+    role: "admin",
+    parameters: ONE_NODE,
+    fields: taintsSchema,
+    reply: "NodeReply",
+    handle(c, edit) {
+      const stray = Object.keys(edit.Effects).find((key) => !Object.hasOwn(edit.Set, key));
+      if (stray !== undefined)
+        throw invalid(`Effects: ${quote(stray)} is not in Set`, "Give each taint's value too.");
+      const set = { taints: edit.Set, taintEffects: edit.Effects };
+      return updateOverrides(c, describeEdit("taints", listTaints(set), edit), (before) => {
+        const taints = edited(before.taints, edit, "taints");
+        const effects = Object.keys(taints ?? {})
+          .map((key) => [key, effectOf(Object.hasOwn(edit.Set, key) ? set : before, key)] as const)
+          .filter(([, effect]) => effect !== DEFAULT_TAINT_EFFECT);
+        const taintEffects = effects.length > 0 ? Object.fromEntries(effects) : undefined;
+        return { ...before, taints, taintEffects };
+      });
+    },
+  });
 
   add("PUT|POST nodes/:id/cordon", {
     id: "cordonNode",
@@ -73,7 +98,12 @@ export function nodeOverrideRoutes(
     role: "admin",
     parameters: ONE_NODE,
     reply: "NodeReply",
-    handle: (c) => updateOverrides(c, "Uncordoned", ({ labels, taints }) => ({ labels, taints })),
+    handle: (c) =>
+      updateOverrides(c, "Uncordoned", ({ labels, taints, taintEffects }) => ({
+        labels,
+        taints,
+        taintEffects,
+      })),
   });
 
   add("PUT|POST nodes/:id/drain", {
@@ -90,6 +120,10 @@ export function nodeOverrideRoutes(
         drainBySteadyMs: nowMs + Deadline,
       })),
   });
+}
+
+function describeEdit(kind: string, set: string[], { Remove }: { Remove: string[] }): string {
+  return `Set the ${kind} ${[...set, ...Remove.map((key) => `${key}-`)].join(" ")} on`;
 }
 
 function edited(

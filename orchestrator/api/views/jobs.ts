@@ -108,7 +108,7 @@ export function executionView(
   result: Spec = { Type: "", Params: {} },
 ): ExecutionView {
   const { state, message, failure, inputs, image } = execution;
-  const { CPU, Memory, Disk, GPU } = execution.resources;
+  const { CPU, Memory, Disk, GPU, Custom } = execution.resources;
   const isOffline = isPlaced(execution) && !snapshot.presence(execution.nodeId).connected;
   const desired = isBidding(execution) ? "Pending" : isLive(execution) ? "Running" : "Stopped";
   return {
@@ -121,7 +121,7 @@ export function executionView(
     JobVersion: execution.jobVersion,
     PartitionIndex: execution.partition,
     Run: execution.run,
-    AllocatedResources: { Tasks: { [execution.taskName]: { CPU, Memory, Disk, GPU } } },
+    AllocatedResources: { Tasks: { [execution.taskName]: { CPU, Memory, Disk, GPU, Custom } } },
     DesiredState: { StateType: DESIRED_STATES[desired] },
     ComputeState: {
       StateType: COMPUTE_STATES[state],

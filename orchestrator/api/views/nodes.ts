@@ -1,5 +1,7 @@
 import type { NodeGlance, NodeStateView } from "../../../core/api/replies/index.ts";
+import { MiB } from "../../../core/base/units.ts";
 import { takenOn } from "../../../core/model/fit.ts";
+import type { Gpu } from "../../../core/model/gpus.ts";
 import {
   describeOrigin,
   type Node,
@@ -8,7 +10,14 @@ import {
   type Usage,
 } from "../../../core/model/node.ts";
 import { poolOf } from "../../../core/model/queue.ts";
-import { type Resources, subtractResources } from "../../../core/model/resources.ts";
+import {
+  amountOf,
+  excessOver,
+  isBuiltIn,
+  kindsOf,
+  type Resources,
+} from "../../../core/model/resources.ts";
+import { effectOf } from "../../../core/model/taints.ts";
 import { describeMismatch, PROTOCOLS } from "../../../core/protocol/versions.ts";
 import type {
   ConnectionHistory,
@@ -17,6 +26,7 @@ import type {
 } from "../../fleet/disconnections.ts";
 import type { Moment } from "../../scheduler/plan/evaluation.ts";
 import type { Snapshot } from "../../scheduler/plan/snapshot.ts";
+import { backlogOn } from "../../scheduler/queries/node-backlog.ts";
 import { isoTime } from "./iso-time.ts";
 
 const HOW: Record<DisconnectionRecord["how"], string> = {
@@ -32,10 +42,11 @@ const HOW: Record<DisconnectionRecord["how"], string> = {
 /** Bacalhau's NodeState, plus the hardware and the last vitals. */
 export function nodeView(
   state: Snapshot,
-  { id, keyId, info, membership, origin, arrangement: overrides = {} }: Node,
+  node: Node,
   disconnections: Disconnections,
   now: Moment,
 ): NodeStateView {
+  const { id, keyId, info, membership, origin, arrangement: overrides = {} } = node;
   const presence = state.presence(id);
   const contact = disconnections.of(keyId);
   // The stored disconnection predates any restart of the orchestrator, so it overrides the presence.
@@ -46,6 +57,7 @@ export function nodeView(
   const { heardAtMs, vitals } = known ?? presence;
   const since = isoTime(known?.atMs ?? (heardAtMs === undefined ? undefined : presence.sinceMs));
   const usage = state.usage(id);
+  const backlog = backlogOn(state, node);
   const { cpu, cores, memoryBytes, diskBytes, os } = info.hardware;
   const { board, serial, gpus, cameras, serialPorts } = info.devices;
   const Status = connected ? "CONNECTED" : "DISCONNECTED";
@@ -83,21 +95,25 @@ export function nodeView(
         AllowedPaths: info.allowedPaths,
         AllowedNetwork: info.network,
         Caveats: info.caveats,
-        MaxCapacity: info.capacity,
-        MaxJobRequirements: info.capacity,
+        MaxCapacity: { ...info.capacity, GPUs: info.devices.gpuDetails?.map(gpuView) },
+        MaxJobRequirements: largestJobOn(info),
+        QueueUsedCapacity: backlog.resources,
+        QueueCapacity: backlog.resources,
         AvailableCapacity: freeOn(info, usage),
         Pool: poolOf(info),
         MaxExecutions: info.executionsMax,
         MinJobRequirements: info.minimum,
         Address: info.address,
-        RunningExecutions: usage.executions,
-        // Work waits in the orchestrator's queue, never on a node.
-        EnqueuedExecutions: 0,
+        RunningExecutions: [...state.executionsOn(id)].filter(({ run }) => run > 0).length,
+        EnqueuedExecutions: backlog.count,
       },
     },
     KeyID: keyId,
     Membership: membership,
     Taints: overrides.taints ?? {},
+    TaintEffects: Object.fromEntries(
+      Object.keys(overrides.taints ?? {}).map((key) => [key, effectOf(overrides, key)]),
+    ),
     Scheduling: schedulingOf(overrides, usage.executions),
     DrainDeadline: isoTime(drainBySteadyMs && now.wallMs + drainBySteadyMs - now.steadyMs),
     Origin: origin && describeOrigin(origin),
@@ -149,12 +165,39 @@ export function nodeSummary(
 
 /** A node that returns with less capacity may be overcommitted, and Bacalhau's numbers are unsigned. */
 export function freeOn(info: NodeInfo, usage: Usage): Resources {
-  const { CPU, Memory, Disk, GPU } = subtractResources(info.capacity, takenOn(info, usage));
+  const free = excessOver(info.capacity, takenOn(info, usage));
+  return eachOffered(info, (kind) => amountOf(free, kind));
+}
+
+function largestJobOn(info: NodeInfo): Resources {
+  const { capacity, jobMax = {} } = info;
+  return eachOffered(info, (kind) =>
+    Math.min(amountOf(capacity, kind), amountOf(jobMax, kind, Number.POSITIVE_INFINITY)),
+  );
+}
+
+/** An amount for each kind of resource that the node offers, even where that amount is 0. */
+function eachOffered({ capacity }: NodeInfo, amountFor: (kind: string) => number): Resources {
+  const custom = kindsOf(capacity).filter((kind) => !isBuiltIn(kind));
   return {
-    CPU: Math.max(CPU, 0),
-    Memory: Math.max(Memory, 0),
-    Disk: Math.max(Disk, 0),
-    GPU: Math.max(GPU, 0),
+    CPU: amountFor("CPU"),
+    Memory: amountFor("Memory"),
+    Disk: amountFor("Disk"),
+    GPU: amountFor("GPU"),
+    Custom: capacity.Custom && Object.fromEntries(custom.map((kind) => [kind, amountFor(kind)])),
+  };
+}
+
+type GpuView = Required<NodeStateView["Info"]["ComputeNodeInfo"]["MaxCapacity"]>["GPUs"][number];
+
+/** The vendors' names and the unit are Bacalhau's. */
+function gpuView({ index, name, vendor, memoryBytes = 0, pciAddress = "" }: Gpu): GpuView {
+  return {
+    Index: index,
+    Name: name,
+    Vendor: vendor === "AMD" ? "AMD/ATI" : vendor,
+    Memory: Math.floor(memoryBytes / MiB),
+    PCIAddress: pciAddress,
   };
 }
 

@@ -1,4 +1,4 @@
-import { type Execution, isPlaced } from "../../../core/model/execution.ts";
+import { awaitsWindow, type Execution, isPlaced } from "../../../core/model/execution.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { isPerNode } from "../../../core/model/job-spec.ts";
 import type { Report } from "../../../core/model/report.ts";
@@ -14,7 +14,7 @@ export function isIgnorable(draft: Draft, { jobId, update }: Execution, { type }
     case "listening":
       return true;
     case "started":
-      return update !== undefined || !job.carried;
+      return update === undefined ? !job.carried : !update.awaitsWindow;
     case "healthy":
     case "idle":
       return !job.carried || isWaveStarting(draft, job);
@@ -31,6 +31,7 @@ function isWaveStarting(draft: Draft, job: Job): boolean {
     each.update !== undefined &&
     !each.isHealthy &&
     !each.awaitsRun &&
+    !awaitsWindow(each) &&
     // A node that has already failed once may be skipped, so the wave can end without it.
     each.previousId === undefined &&
     isUpToDate(job, each);

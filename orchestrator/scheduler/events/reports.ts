@@ -1,10 +1,11 @@
 import { formatBytes } from "../../../core/base/units.ts";
-import { type Execution, isLive, isPlaced } from "../../../core/model/execution.ts";
+import { awaitsWindow, type Execution, isLive, isPlaced } from "../../../core/model/execution.ts";
+import { reservationOf } from "../../../core/model/fit.ts";
 import { traitsOf } from "../../../core/model/job-kinds.ts";
 import { isLongRunning } from "../../../core/model/job-spec.ts";
 import type { Report } from "../../../core/model/report.ts";
-import { isUpToDate, jobAt } from "../../../core/model/rollout.ts";
-import { completedOn, runningOn } from "../../../core/model/status-messages.ts";
+import { isUpToDate, jobAt, releaseOf } from "../../../core/model/rollout.ts";
+import { completedOn, isWaitingToSwitch, runningOn } from "../../../core/model/status-messages.ts";
 import { describeImage } from "../../../core/model/task/image.ts";
 import { declineForFeatures } from "../feasibility/missing-features.ts";
 import { cancelExecutions } from "../job/lifecycle.ts";
@@ -78,16 +79,20 @@ function changeFrom(
   if (report.type === "declined") {
     return execution.run > 0 ? undefined : declinedChange(draft, execution, report.refusal);
   }
-  const { run } = report;
+  // A notice about the download of a waiting update does not mean that the update has started.
+  const run = report.type === "notice" && awaitsWindow(execution) ? execution.run : report.run;
   if (!isPlaced(execution) || run < execution.run) return undefined;
   const job = draft.liveJob(execution.jobId);
   switch (report.type) {
     case "started": {
       const again = run > 1 ? ` again, after a restart (run ${run})` : "";
       const { fallbackVersion } = report;
-      const update = execution.update && { ...execution.update, fallbackVersion };
+      const { awaitsWindow: hasWaited, maySwitch: _, ...rest } = execution.update ?? {};
+      const update = execution.update && { ...rest, fallbackVersion };
+      const spec = hasWaited && job && releaseOf(job, execution.jobVersion)?.spec;
+      const resources = spec ? reservationOf(spec) : execution.resources;
       const message = runningOn(nodeId, again);
-      return { state: "Running", run, update, warning: undefined, message };
+      return { state: "Running", run, update, resources, warning: undefined, message };
     }
     case "healthy":
       return job && traitsOf(job.spec).isAllOrNothing
@@ -116,6 +121,7 @@ function changeFrom(
         state,
         run,
         message: report.message,
+        ...(isWaitingToSwitch(report.message) && { warning: undefined }),
         ...(report.isWarning && { warning: report.message }),
       };
     case "listening": {

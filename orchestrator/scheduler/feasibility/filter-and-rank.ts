@@ -10,6 +10,7 @@ import { addUsage } from "../../../core/model/node.ts";
 import { queueOf } from "../../../core/model/queue.ts";
 import { isUpToDate } from "../../../core/model/rollout.ts";
 import { matches, preferencesOf } from "../../../core/model/selectors.ts";
+import { untolerated } from "../../../core/model/taints.ts";
 import { NEVER } from "../job/deadlines.ts";
 import type { Draft, NodeView } from "../plan/draft.ts";
 import { whyNoCapacity } from "./capacity.ts";
@@ -139,6 +140,19 @@ const mayLackFeatures: Penalty = ({ node }, _job, _past, { wasmFeatures }) =>
 const pastFailures: Penalty = (_view, _job, past) =>
   past.filter(({ failure, refusal }) => failure ?? refusal).length;
 
+/** Whether the node has a `PreferNoSchedule` taint that the job does not tolerate. */
+export function isAvoided({ node }: NodeView, { spec }: Job): boolean {
+  return untolerated(node.arrangement, spec.Tolerations, "PreferNoSchedule") !== undefined;
+}
+
+/** The nodes that the job does not avoid, or all of them if it avoids each one. */
+export function preferredAmong(views: NodeView[], job: Job): NodeView[] {
+  const preferred = views.filter((view) => !isAvoided(view, job));
+  return preferred.length > 0 ? preferred : views;
+}
+
+const taintsToAvoid: Penalty = (view, job) => Number(isAvoided(view, job));
+
 const unmetPreferences: Penalty = ({ node }, { spec }) =>
   preferencesOf(spec.Constraints).filter((request) => !matches(node.info.labels, request)).length;
 
@@ -152,6 +166,7 @@ const ratioInUse: Penalty = ({ node: { info }, usage: { resources } }, { spec })
 const PENALTIES: readonly Penalty[] = [
   mayLackFeatures,
   pastFailures,
+  taintsToAvoid,
   unmetPreferences,
   ownPartitions,
   ratioInUse,

@@ -3,9 +3,10 @@ import { isLongRunning } from "../../../core/model/job-spec.ts";
 import { queueOf } from "../../../core/model/queue.ts";
 import {
   addResources,
+  amountOf,
   formatAmount,
+  kindsOf,
   NO_RESOURCES,
-  RESOURCE_KINDS,
   type Resources,
   subtractResources,
   sumResources,
@@ -25,16 +26,20 @@ export function whyOverQuota(
   const reserved = allocationsOf(draft.liveJob(job.id)).map(({ resources }) => resources);
   const held = addResources(draft.usedBy(name), draft.leavingOf(name));
   const used = subtractResources(held, sumResources([freed, ...reserved]));
-  const excessOf = (amount: Resources): keyof Resources | undefined =>
-    RESOURCE_KINDS.find((kind) => demand[kind] > 0 && amount[kind] > (quota[kind] ?? amount[kind]));
+  const excessOf = (amount: Resources): string | undefined =>
+    kindsOf(demand).find(
+      (kind) =>
+        amountOf(demand, kind) > 0 &&
+        amountOf(amount, kind) > amountOf(quota, kind, Number.POSITIVE_INFINITY),
+    );
   const kind = excessOf(demand) ?? excessOf(addResources(used, demand));
   if (!kind) return undefined;
-  const limit = formatAmount({ ...NO_RESOURCES, ...quota }, kind);
+  const limit = formatAmount(quota, kind);
   // Only a new job fails. Lowering a quota stops nothing, and a quota of 0 only holds jobs back.
   const isArriving = job.submittedSequence > draft.snapshot.sequence && !isLongRunning(job.spec);
   return {
     reason: `would take the queue ${name} past its quota of ${limit}`,
-    final: isArriving && excessOf(demand) !== undefined && quota[kind] !== 0,
+    final: isArriving && excessOf(demand) !== undefined && amountOf(quota, kind) !== 0,
   };
 }
 

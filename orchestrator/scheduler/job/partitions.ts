@@ -2,7 +2,7 @@ import { type Backoff, backoffMs } from "../../../core/base/backoff.ts";
 import { parseDuration } from "../../../core/base/duration.ts";
 import { blameFor, type Failure, mayHaveRunFailure } from "../../../core/base/failure.ts";
 import { groupBy } from "../../../core/base/group-by.ts";
-import { type Execution, isLive } from "../../../core/model/execution.ts";
+import { awaitsWindow, type Execution, isLive } from "../../../core/model/execution.ts";
 import type { Job, SlotKey } from "../../../core/model/job.ts";
 import {
   isLongRunning,
@@ -11,7 +11,7 @@ import {
   selectsNode,
 } from "../../../core/model/job-spec.ts";
 import { canNeverWork, RESTART_DELAY_MS_MAX, STABLE_RUN_MS } from "../../../core/model/restart.ts";
-import { isUpToDate, jobAt } from "../../../core/model/rollout.ts";
+import { isUpToDate, jobAt, windowFor } from "../../../core/model/rollout.ts";
 import { slotOf } from "../../../core/model/slots.ts";
 import type { Draft } from "../plan/draft.ts";
 
@@ -36,10 +36,11 @@ type PartitionStatus =
   | Omit<OpenPartition, "index" | "nodeId">
   | {
       status: "active";
-      /** Set if the slot runs an earlier version and the rollout has reached it. */
+      /** Set if the slot runs an earlier version, and the rollout has reached it or has a window. */
       outdated?: Pick<OpenPartition, "readySteadyMs" | "previousId"> & {
         old: Execution;
         tries: Execution[];
+        isReached: boolean;
       };
     }
   | { status: "completed" | "skipped" }
@@ -97,7 +98,10 @@ export function rolloutReachOf(job: Job): (slot: SlotKey, attempts: Execution[])
   return (slot, attempts) => {
     // A decline does not count, or all slots that declined for a while would get the version at once.
     const last = attempts.findLast(
-      (each) => isUpToDate(job, each) && (isLive(each) || each.run > 0 || each.failure),
+      (each) =>
+        isUpToDate(job, each) &&
+        !awaitsWindow(each) &&
+        (isLive(each) || each.run > 0 || each.failure),
     );
     // If the version cuts nodes off, a replica that moved with it would cut off one node after another.
     const isLost = last?.failure?.code === "NodeLost" && !last.isHealthy;
@@ -108,7 +112,9 @@ export function rolloutReachOf(job: Job): (slot: SlotKey, attempts: Execution[])
 
 function serviceStatusOf(job: Job, attempts: Execution[], isReached: boolean): PartitionStatus {
   const tries = attempts.filter((each) => isUpToDate(job, each));
-  if (job.rollout && !isReached) {
+  const old = attempts.findLast((each) => isLive(each) && each.state !== "Publishing");
+  // With a window, every node downloads the version at once, and waits for the rollout to reach it.
+  if (job.rollout && !isReached && !(old && windowFor(job, old))) {
     if (attempts.some(isLive)) return { status: "active" };
     const stable = jobAt(job, job.rollout.stableVersion);
     const stableAttempts = attempts.filter((each) => isUpToDate(stable, each));
@@ -118,13 +124,12 @@ function serviceStatusOf(job: Job, attempts: Execution[], isReached: boolean): P
   }
   if (tries.some(isLive)) return { status: "active" };
   const next = restartOf(job, tries);
-  const old = attempts.findLast((each) => isLive(each) && each.state !== "Publishing");
   if (!old) return next;
   // A preempted copy is giving up its capacity, so the new version can't take it over.
   if (old.eviction) return { status: "active" };
   return {
     status: "active",
-    outdated: next.status === "open" ? { ...next, old, tries } : undefined,
+    outdated: next.status === "open" ? { ...next, old, tries, isReached } : undefined,
   };
 }
 

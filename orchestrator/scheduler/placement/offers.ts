@@ -12,7 +12,8 @@ const FIRST_WAVE_NODES = 3;
 /** The limit for all of a job's partitions together. */
 const WAVE_NODES_MAX = 128;
 
-export type OfferTarget = Pick<Execution, "partition" | "previousId" | "readySteadyMs" | "update">;
+export type OfferTarget = Pick<Execution, "partition" | "previousId" | "readySteadyMs" | "update"> &
+  Partial<Pick<Execution, "resources">>;
 
 /** Whether placement needs bids, because only a node knows what is on its disk and in its cache. */
 export function dependsOnData({ spec }: Pick<Job, "spec">): boolean {
@@ -56,7 +57,7 @@ export class Offers {
 
   record(
     { node }: NodeView,
-    { partition, previousId, readySteadyMs, update }: OfferTarget,
+    { partition, previousId, readySteadyMs, update, resources }: OfferTarget,
     status: Pick<NewExecution, "state" | "message" | "refusal">,
   ): void {
     const { id: jobId, version: jobVersion, rollout } = this.#job;
@@ -72,7 +73,7 @@ export class Offers {
       readySteadyMs,
       nodeId: node.id,
       nodeRevision: node.infoRevision,
-      resources: reservationOf(spec),
+      resources: resources ?? reservationOf(spec),
       isApproved: this.#approvedOn.has(node.id) || undefined,
       update: update ?? (isRollingOut ? {} : undefined),
       run: 0,

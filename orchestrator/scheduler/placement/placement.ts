@@ -11,8 +11,10 @@ import { hasBulkInputs } from "../../../core/model/task/task.ts";
 import { outranks } from "../feasibility/capacity.ts";
 import {
   blocked,
+  isAvoided,
   type NodeRanking,
   type Obstacle,
+  preferredAmong,
   rankNodes,
 } from "../feasibility/filter-and-rank.ts";
 import { countWithinQuota, whyOverQuota } from "../feasibility/quota.ts";
@@ -58,7 +60,9 @@ function placeOnBestNodes(
     (partition) => !offerToPreviousNode(draft, job, partition, offers),
   );
   while (unplaced.length > 0) {
-    const { ranked, obstacles } = rankNodesFor(draft, job, needs, unplaced.length);
+    const { ranked: all, obstacles } = rankNodesFor(draft, job, needs, unplaced.length);
+    // After a failure on the best of the other nodes, an avoided node ranks first and is used.
+    const ranked = all[0] && isAvoided(all[0], job) ? all : preferredAmong(all, job);
     // Each remaining node might hold its bid too, so the job would wait far beyond its QueueTimeout.
     const hasTimedOut =
       obstacles.some(({ refusal }) => refusal?.hasLapsed) &&
@@ -76,7 +80,7 @@ function placeOnBestNodes(
     if (chosen.some((view) => yieldsNode(draft, job, view))) continue;
 
     const offer = (view: NodeView, partition: OpenPartition): void => {
-      const asksFirst = dependsOnData(job) || (ranked.length > 1 && isQuiet(draft, view));
+      const asksFirst = dependsOnData(job) || (all.length > 1 && isQuiet(draft, view));
       offers.make(view, targetOf(partition), asksFirst);
     };
     const round = unplaced.splice(0, count);
@@ -102,7 +106,8 @@ function rankNodesFor(draft: Draft, job: Job, needs: Needs, count: number): Node
   if (!needsBestNode && draft.snapshot.nodeCount > 2 * size) {
     const sample = rankNodes(draft, job, draft.sampleNodes(size), needs);
     const isFull = sample.ranked.length === 0 && sample.usable.length > 0;
-    if (sample.ranked.length >= count || (isFull && hasEqualJobWaiting(draft, job, needs)))
+    const preferred = sample.ranked.filter((view) => !isAvoided(view, job));
+    if (preferred.length >= count || (isFull && hasEqualJobWaiting(draft, job, needs)))
       return sample;
   }
   return rankNodes(draft, job, draft.nodes(), needs);
@@ -132,7 +137,8 @@ function offerToPreviousNode(
   if (!previous || !job.spec.Tasks.some(hasBulkInputs)) return false;
   const view = draft.node(previous.nodeId);
   const wasNodesFault = previous.failure && blameFor(previous.failure) === "system";
-  if (!view || wasNodesFault || rankNodes(draft, job, [view]).ranked.length === 0) return false;
+  if (!view || wasNodesFault || isAvoided(view, job)) return false;
+  if (rankNodes(draft, job, [view]).ranked.length === 0) return false;
   offers.make(view, targetOf(partition), true);
   return true;
 }

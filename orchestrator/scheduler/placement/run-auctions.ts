@@ -2,7 +2,13 @@ import { groupBy } from "../../../core/base/group-by.ts";
 import type { Execution } from "../../../core/model/execution.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { jobAt } from "../../../core/model/rollout.ts";
-import { type NodeRanking, type Obstacle, rankNodes } from "../feasibility/filter-and-rank.ts";
+import {
+  isAvoided,
+  type NodeRanking,
+  type Obstacle,
+  preferredAmong,
+  rankNodes,
+} from "../feasibility/filter-and-rank.ts";
 import { cancelExecutions } from "../job/lifecycle.ts";
 import type { Draft } from "../plan/draft.ts";
 import { type Auction, auctionsOf } from "./auction.ts";
@@ -59,7 +65,11 @@ class Auctioneer {
     if (nextWaveSize === 0 || first.update?.isInPlace) return false;
     this.#ranking ??= rankNodes(this.#draft, this.#job);
     const { ranked, obstacles } = this.#ranking;
-    const wave = ranked.filter(({ node }) => !askedNodeIds.has(node.id)).slice(0, nextWaveSize);
+    const unasked = ranked.filter(({ node }) => !askedNodeIds.has(node.id));
+    // An avoided node is asked only while no other node has bid, or may still bid.
+    const wave = preferredAmong(unasked, this.#job)
+      .filter((view) => !isAvoided(view, this.#job) || !best || this.#isAvoided(best))
+      .slice(0, nextWaveSize);
     for (const view of wave) this.#offers.make(view, first, true);
     if (wave.length > 0) {
       this.#ranking = undefined;
@@ -71,6 +81,11 @@ class Auctioneer {
     );
     if (temporary.length > 0) this.obstacles = [...(this.obstacles ?? []), ...temporary];
     return temporary.length > 0;
+  }
+
+  #isAvoided({ nodeId }: Execution): boolean {
+    const view = this.#draft.node(nodeId);
+    return view !== undefined && isAvoided(view, this.#job);
   }
 
   /** A node that bids fill may soon be free. An auction waits only for older bids, so two can't deadlock. */

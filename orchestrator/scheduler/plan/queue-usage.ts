@@ -4,8 +4,9 @@ import { addUsage, type Usage } from "../../../core/model/node.ts";
 import { queueOf } from "../../../core/model/queue.ts";
 import {
   addResources,
+  amountOf,
+  kindsOf,
   NO_RESOURCES,
-  RESOURCE_KINDS,
   type Resources,
   sumResources,
 } from "../../../core/model/resources.ts";
@@ -62,14 +63,15 @@ export class UsageTracker {
     // A trigger's run uses the capacity of the execution that fired it.
     if (after.firedBy) return;
     const [from, to] = [this.#accountsOf(before), this.#accountsOf(after)];
-    if (from === to && before?.pool === after.pool) return;
+    const isResized = before?.resources !== after.resources;
+    if (from === to && before?.pool === after.pool && !isResized) return;
     if (before && from) this.#charge(from, before.queue, before, -1);
     if (to) this.#charge(to, after.queue, after, 1);
-    if (!from !== !to)
-      this.#byNode.set(
-        after.nodeId,
-        addUsage(this.onNode(after.nodeId), after.resources, to ? 1 : -1),
-      );
+    if (!from === !to && !isResized) return;
+    let usage = this.onNode(after.nodeId);
+    if (before && from) usage = addUsage(usage, before.resources, -1);
+    if (to) usage = addUsage(usage, after.resources, 1);
+    this.#byNode.set(after.nodeId, usage);
   }
 
   /** Returns whether the job's reservation changed. */
@@ -112,6 +114,8 @@ export function countAlike(
   return allocations.filter(
     (each) =>
       each.nodeId === nodeId &&
-      RESOURCE_KINDS.every((kind) => each.resources[kind] === resources[kind]),
+      [...kindsOf(resources), ...kindsOf(each.resources)].every(
+        (kind) => amountOf(each.resources, kind) === amountOf(resources, kind),
+      ),
   ).length;
 }

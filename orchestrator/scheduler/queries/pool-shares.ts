@@ -11,8 +11,9 @@ import {
 } from "../../../core/model/queue.ts";
 import {
   addResources,
+  amountOf,
+  kindsOf,
   NO_RESOURCES,
-  RESOURCE_KINDS,
   type Resources,
   subtractResources,
   sumResources,
@@ -106,9 +107,10 @@ function divide(queues: QueueShare[], capacity: Resources): void {
     const { quota = {}, weight } = share.queue;
     const allowed = Math.min(
       1,
-      ...RESOURCE_KINDS.map((kind) =>
-        demand[kind] > 0 ? (quota[kind] ?? demand[kind]) / demand[kind] : 1,
-      ),
+      ...kindsOf(demand).map((kind) => {
+        const amount = amountOf(demand, kind);
+        return amount > 0 ? amountOf(quota, kind, amount) / amount : 1;
+      }),
     );
     return { share, weight, asked: allowed * dominantShare(demand, capacity) };
   });

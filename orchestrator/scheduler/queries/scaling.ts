@@ -1,12 +1,5 @@
 import { groupBy } from "../../../core/base/group-by.ts";
-import {
-  demandOn,
-  type Needs,
-  takenOn,
-  whyUnfit,
-  whyUnschedulable,
-} from "../../../core/model/fit.ts";
-import { roleAt } from "../../../core/model/gang.ts";
+import { type Needs, whyFull, whyUnfit, whyUnschedulable } from "../../../core/model/fit.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { traitsOf } from "../../../core/model/job-kinds.ts";
 import type { GangSpec } from "../../../core/model/job-spec.ts";
@@ -20,7 +13,9 @@ import {
 import { dominantShare, queueOf } from "../../../core/model/queue.ts";
 import {
   addResources,
-  RESOURCE_KINDS,
+  amountOf,
+  kindsOf,
+  multiplyResources,
   type Reservation,
   type Resources,
   sumResources,
@@ -29,6 +24,7 @@ import { Accounts, allocationsOf } from "../plan/queue-usage.ts";
 import type { Snapshot } from "../plan/snapshot.ts";
 import { defaultPoolOf } from "../plan/waiting-queue.ts";
 import { EPSILON } from "../sharing/fair-share.ts";
+import { unplacedByJob } from "./node-backlog.ts";
 import { membersByPool } from "./pool-shares.ts";
 
 export interface ScalingSignal {
@@ -94,7 +90,9 @@ export function scalingSignals(
       pool,
       nodeCount: nodes.length,
       nodesWanted,
-      waiting: sumResources(batches.map(({ needs, count }) => times(needs.resources, count))),
+      waiting: sumResources(
+        batches.map(({ needs, count }) => multiplyResources(needs.resources, count)),
+      ),
       idle: lasting((node) => idleSince(snapshot, node), delays.idleMs).filter(
         ({ nodeId }) => !countedOn.has(nodeId),
       ),
@@ -126,27 +124,26 @@ function waitingBatches(snapshot: Snapshot): (Batch & { pool: string })[] {
     for (const allocation of allocationsOf(job))
       counted.add(queueOf(job?.spec ?? {}), allocation, -1);
   }
-  return lanes.flatMap(({ jobs, needs: roles }) =>
-    roles.flatMap((needs, role) => {
+  return lanes.flatMap((lane) =>
+    lane.needs.flatMap((needs, role) => {
+      const { jobs } = lane;
       const first = jobs[0] as Job;
       if (needs.isPerNode) return [];
-      const counts = jobs.map(
-        ({ id, spec }) =>
-          (snapshot.waiting.unplacedOf(id) ?? []).filter(
-            (partition) => roleAt(spec, partition).task === spec.Tasks[role],
-          ).length,
-      );
+      const counts = unplacedByJob(snapshot, lane, role);
       const { name, quota = {} } = snapshot.queue(queueOf(first.spec));
       const pool = defaultPoolOf(first);
       const used = addResources(snapshot.usedBy(name), counted.of(name));
-      const allowed = RESOURCE_KINDS.map((kind) =>
-        timesInto((quota[kind] ?? Number.POSITIVE_INFINITY) - used[kind], needs.resources[kind]),
+      const allowed = kindsOf(needs.resources).map((kind) =>
+        timesInto(
+          amountOf(quota, kind, Number.POSITIVE_INFINITY) - amountOf(used, kind),
+          amountOf(needs.resources, kind),
+        ),
       );
       const count = Math.min(
         counts.reduce((sum, each) => sum + each, 0),
         ...allowed,
       );
-      counted.add(name, { pool, resources: times(needs.resources, count) }, 1);
+      counted.add(name, { pool, resources: multiplyResources(needs.resources, count) }, 1);
       const replicas = counts.reduce(
         (most, each, at) =>
           traitsOf((jobs[at] as Job).spec).hasReplicas ? Math.max(most, each) : most,
@@ -171,10 +168,10 @@ function nodesFor(
   const model = nodes.toSorted((a, b) => (a.namedSteadyMs ?? 0) - (b.namedSteadyMs ?? 0)).at(-1);
   const countedOn = new Set<string>();
   if (!model) return { nodesWanted: Math.min(1, batches.length), countedOn };
-  const { info, arrangement: { taints } = {} } = model;
+  const { info, arrangement: { taints, taintEffects } = {} } = model;
   const sizeOf = ({ needs }: Batch): number => dominantShare(needs.resources, info.capacity);
   const fitting = batches.filter(
-    ({ needs }) => !whyUnfit(needs, info) && !whyUnschedulable(needs, { taints }),
+    ({ needs }) => !whyUnfit(needs, info) && !whyUnschedulable(needs, { taints, taintEffects }),
   );
   const present = nodes
     .filter(({ id }) => snapshot.presence(id).connected)
@@ -205,21 +202,14 @@ function nodesFor(
 
 /** Adds as many of the tasks as fit, and returns how many. */
 function fill(bin: Bin, each: Reservation, count: number): number {
-  const { info, usage } = bin;
-  const [used, demand] = [takenOn(info, usage), demandOn(info, each)];
-  const counts = RESOURCE_KINDS.map((kind) =>
-    timesInto(info.capacity[kind] - used[kind], demand[kind]),
-  );
-  const executionsLeft = Math.max(0, Math.max(1, info.executionsMax) - usage.executions);
-  const taken = Math.min(count, executionsLeft, ...counts);
-  for (let added = 0; added < taken; added++) bin.usage = addUsage(bin.usage, each, 1);
+  // An empty node takes at least one task that fits it, so that the packing ends.
+  const hasCapacity = (): boolean =>
+    (bin.usage === NO_USAGE && bin.info.executionsMax === 0) || !whyFull(each, bin.info, bin.usage);
+  let taken = 0;
+  for (; taken < count && hasCapacity(); taken++) bin.usage = addUsage(bin.usage, each, 1);
   return taken;
 }
 
 function timesInto(free: number, each: number): number {
   return each === 0 ? Number.POSITIVE_INFINITY : Math.max(0, Math.floor(free / each + EPSILON));
-}
-
-function times({ CPU, Memory, Disk, GPU }: Resources, count: number): Resources {
-  return { CPU: CPU * count, Memory: Memory * count, Disk: Disk * count, GPU: GPU * count };
 }

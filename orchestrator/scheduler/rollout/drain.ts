@@ -3,6 +3,7 @@ import { type Execution, isBidding, isLive } from "../../../core/model/execution
 import type { Job } from "../../../core/model/job.ts";
 import { traitsOf } from "../../../core/model/job-kinds.ts";
 import { isLongRunning } from "../../../core/model/job-spec.ts";
+import { untolerated } from "../../../core/model/taints.ts";
 import { failExecution } from "../job/lifecycle.ts";
 import {
   attemptsBySlot,
@@ -17,24 +18,29 @@ import { isMovable, moveOf } from "./replacement.ts";
 
 /**
  * On a draining node, batch and ops work and movable replicas may run until the deadline. Daemons and
- * pinned replicas stop once the other work has gone, since that work may need them.
+ * pinned replicas stop once the other work has gone, since that work may need them. A `NoExecute` taint
+ * drains the jobs that don't tolerate it, with a deadline that has already passed.
  */
 export function stopOnDrainedNodes(draft: Draft, jobId: string): void {
   const job = draft.liveJob(jobId);
   if (!job) return;
   for (const execution of draft.executionsOf(jobId).filter(isLive)) {
     const { nodeId, state } = execution;
-    const deadlineMs = deadlineOn(draft, execution);
+    const taint = evictingTaint(draft, job, nodeId);
+    const deadlineMs = taint === undefined ? deadlineOn(draft, execution) : 0;
     // An upload is little load, and stopping it would lose the result.
     if (deadlineMs === undefined || state === "Publishing") continue;
     // A disconnected node can't be told to stop, so a replacement would be a second copy.
     if (!draft.snapshot.presence(nodeId).connected && job.spec.Disconnect.ReplaceAfter === "never")
       continue;
     const isDue = deadlineMs <= draft.now.steadyMs;
-    const message = `${nodeId} is being drained`;
+    const message = `${nodeId} ${taint === undefined ? "is being drained" : `has the taint ${taint}`}`;
     const mayStopEarly = (): boolean => !isMovable(job.spec) && hasOnlyUnmovableWork(draft, nodeId);
     if (isBidding(execution) || (isLongRunning(job.spec) && (isDue || mayStopEarly()))) {
       stopAndPin(draft, jobId, [execution], message);
+    } else if (taint !== undefined) {
+      const hint = "To keep running on such a node, add the taint to the job's Tolerations.";
+      failExecution(draft, execution, failure("Evicted", message, hint));
     } else if (isDue) {
       const hint = "Give the drain a longer --deadline.";
       const cause = failure("Drained", `${message}, and the deadline has passed`, hint);
@@ -73,6 +79,11 @@ export function drainDeadlines(draft: Draft, live: Execution[]): number[] {
 /** Whether the job has a replica on a draining node, which needs capacity elsewhere. */
 export function waitsToMove(draft: Draft, { spec }: Job, live: Execution[]): boolean {
   return traitsOf(spec).hasReplicas === true && drainDeadlines(draft, live).length > 0;
+}
+
+/** A taint of the node that stops the job's work there. */
+export function evictingTaint(draft: Draft, { spec }: Job, nodeId: string): string | undefined {
+  return untolerated(draft.node(nodeId)?.node.arrangement, spec.Tolerations, "NoExecute");
 }
 
 function deadlineOn(draft: Draft, { nodeId }: Execution): number | undefined {

@@ -1,5 +1,11 @@
 import { firingOf, successorOf } from "../../../core/model/derived-ids.ts";
-import { type Execution, isBidding, isLive, refOf } from "../../../core/model/execution.ts";
+import {
+  awaitsWindow,
+  type Execution,
+  isBidding,
+  isLive,
+  refOf,
+} from "../../../core/model/execution.ts";
 import { reservationOf } from "../../../core/model/fit.ts";
 import { isLongRunning, isPinned } from "../../../core/model/job-spec.ts";
 import { NO_RESOURCES } from "../../../core/model/resources.ts";
@@ -11,6 +17,7 @@ import { cancelExecutions } from "../job/lifecycle.ts";
 import { executionsInSlotOf } from "../job/partitions.ts";
 import type { Draft } from "../plan/draft.ts";
 import { hasFailedLate } from "./replacement.ts";
+import { isKeptByUpdate } from "./waiting-updates.ts";
 
 /** Records a node's own restart of a service. An unwanted restart is recorded as cancelled, for its log. */
 export function adoptSuccessor(draft: Draft, ended: Execution, asVersion = ended.jobVersion): void {
@@ -39,15 +46,16 @@ export function adoptSuccessor(draft: Draft, ended: Execution, asVersion = ended
 }
 
 /**
- * A node restarts a service itself if its report gets no answer. A pinned replica, or one that must fall
- * back to its old version, therefore leaves the restart to its node, and moves only if the node declines.
+ * A node restarts a service itself if its report gets no answer. A pinned replica, one that must fall back
+ * to its old version, or one whose update waits for a window, therefore leaves the restart to its node.
+ * It moves only if the node declines.
  */
 export function expectSuccessor(draft: Draft, ended: Execution): void {
   const fallbackVersion = ended.isHealthy ? undefined : ended.update?.fallbackVersion;
   const previous = { ...ended, jobVersion: fallbackVersion ?? ended.jobVersion };
   const job = draft.liveJob(previous.jobId);
-  if (!job || ended.state === "Declined" || !(isPinned(job.spec) || hasFailedLate(job, ended)))
-    return;
+  if (!job || ended.state === "Declined" || awaitsWindow(ended)) return;
+  if (!isPinned(job.spec) && !hasFailedLate(job, ended) && !isKeptByUpdate(draft, ended)) return;
   const isFinal = canNeverWork(previous.failure) && fallbackVersion === undefined;
   if (isFinal || hasSuccessor(draft, previous)) return;
   // After a long upload, the execution's successor may already have left memory.
@@ -115,7 +123,7 @@ function conflictsOf(draft: Draft, previous: Execution): Execution[] | undefined
   return (
     draft
       .executionsOf(job.id)
-      .filter((other) => isLive(other) && other.id !== previous.id)
+      .filter((other) => isLive(other) && other.id !== previous.id && !awaitsWindow(other))
       .filter((other) => slotOf(job.spec, other) === slot || other.nodeId === previous.nodeId)
       // A run that has ended may still be uploading.
       .filter(({ state, nodeId }) => state !== "Publishing" || nodeId !== previous.nodeId)

@@ -1,10 +1,17 @@
 import { countsAgainstVersion, type Failure } from "../../../core/base/failure.ts";
 import { groupBy } from "../../../core/base/group-by.ts";
-import { awaitsApproval, type Execution, isLive, isPlaced } from "../../../core/model/execution.ts";
+import {
+  awaitsApproval,
+  awaitsWindow,
+  type Execution,
+  isLive,
+  isPlaced,
+} from "../../../core/model/execution.ts";
 import { needsOf } from "../../../core/model/fit.ts";
 import type { Job, Rollout, SlotKey } from "../../../core/model/job.ts";
 import { traitsOf } from "../../../core/model/job-kinds.ts";
 import { isUpToDate, jobAt, type SLOT_STATES } from "../../../core/model/rollout.ts";
+import { isWaitingToSwitch } from "../../../core/model/status-messages.ts";
 import {
   blocked,
   describeObstacles,
@@ -107,8 +114,7 @@ export function progressOf(draft: Draft, job: Job): SlotProgress[] {
     const starting = tries.findLast(isLive);
     if (starting?.awaitsRun)
       return { ...at("Idle", "has had no successful run yet"), idleSinceMs: starting.createdAtMs };
-    if (starting)
-      return at(state, awaitsApproval(starting) ? "holds its bid for approval" : starting.warning);
+    if (starting) return at(state, whyStarting(starting));
     if (hasCapacityElsewhere && (!view || isMovable(spec))) return at(state);
     if (!view) {
       const reason = `has no node: ${describeObstacles(elsewhere?.obstacles ?? [])}`;
@@ -119,6 +125,14 @@ export function progressOf(draft: Draft, job: Job): SlotProgress[] {
       : obstacleOn(draft, view, job, needs, tries);
     return obstacle ? unable(obstacle) : at(state);
   });
+}
+
+function whyStarting(execution: Execution): string | undefined {
+  const { warning, message, update } = execution;
+  if (awaitsApproval(execution)) return "holds its bid for approval";
+  if (warning !== undefined || !awaitsWindow(execution)) return warning;
+  if (!isWaitingToSwitch(message)) return "is downloading it";
+  return `has downloaded it, and waits for ${update?.maySwitch ? "the window" : "its wave"}`;
 }
 
 export function inState(slots: SlotProgress[], ...wanted: SlotProgress["state"][]): SlotProgress[] {
@@ -134,7 +148,9 @@ export function lostNodesOf(draft: Draft, job: Job): string[] {
   const overlooked = new Set(job.rollout?.overlooked);
   const tries = draft
     .executionsOf(job.id)
-    .filter((each) => each.update && isUpToDate(job, each) && (isPlaced(each) || each.failure));
+    .filter((each) => each.update && isUpToDate(job, each) && (isPlaced(each) || each.failure))
+    // An update that may not switch has only been downloaded, so it can't have harmed its node.
+    .filter((each) => !awaitsWindow(each) || each.update?.maySwitch);
   return [...groupBy(tries, ({ nodeId }) => nodeId)]
     .filter(([nodeId, own]) => {
       const presence = draft.node(nodeId)?.presence;

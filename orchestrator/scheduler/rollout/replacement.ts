@@ -1,25 +1,30 @@
 import { countsAgainstVersion } from "../../../core/base/failure.ts";
 import { type Execution, isLive } from "../../../core/model/execution.ts";
-import { needsOf } from "../../../core/model/fit.ts";
+import { needsOf, reservationOf } from "../../../core/model/fit.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { traitsOf } from "../../../core/model/job-kinds.ts";
 import { isLongRunning, isPerNode, isPinned, selectsNode } from "../../../core/model/job-spec.ts";
+import { excessOver } from "../../../core/model/resources.ts";
 import {
   FAILED_RUNS_MAX,
   HEALTH_REPORTS,
   isUpToDate,
   jobAt,
+  UPDATE_WINDOWS,
   updatePolicyOf,
+  windowFor,
 } from "../../../core/model/rollout.ts";
 import { replacedBy } from "../../../core/model/status-messages.ts";
-import { type Obstacle, obstacleOn } from "../feasibility/filter-and-rank.ts";
+import { closedUntilMs } from "../../../core/model/update-window.ts";
+import { blocked, type Obstacle, obstacleOn } from "../feasibility/filter-and-rank.ts";
 import { NEVER } from "../job/deadlines.ts";
 import { cancelExecutions } from "../job/lifecycle.ts";
 import { executionsInSlotOf, type OpenPartition, partitionsOf } from "../job/partitions.ts";
 import { stopAndPin } from "../job/pinned-replicas.ts";
-import { Offers } from "../placement/offers.ts";
+import { Offers, type OfferTarget } from "../placement/offers.ts";
 import { placePartitions } from "../placement/placement.ts";
 import type { Draft, NodeView } from "../plan/draft.ts";
+import { isKeptByUpdate, isStaleUpdate } from "./waiting-updates.ts";
 
 /** An update is retried on a timer, because the waiting queue ignores what an old copy will free. */
 const RECHECK_MS = 30_000;
@@ -41,7 +46,8 @@ export function replaceOutdated(
   for (const partition of partitionsOf(draft, job)) {
     if (partition.status !== "active" || !partition.outdated) continue;
     const { index } = partition;
-    const { old, tries, readySteadyMs, previousId } = partition.outdated;
+    const { old, tries, readySteadyMs, previousId, isReached } = partition.outdated;
+    const window = windowFor(job, old);
     const view = draft.node(old.nodeId);
     const obstacle = whyNotInPlaceOf(draft, job, old, tries);
     if (!view?.presence.connected || lastLateFailure(job, tries)) continue;
@@ -50,11 +56,18 @@ export function replaceOutdated(
       const fallbackVersion = fallbackFor(job, old, view);
       const isFinal = (fallbackVersion === undefined && !isUnderObservation(job)) || undefined;
       const update = { isInPlace: true, fallbackVersion, isFinal };
-      offers.make(view, { partition: index, previousId, readySteadyMs, update }, false);
+      const target: OfferTarget = { partition: index, previousId, readySteadyMs, update };
+      if (window) {
+        // The wait may last for days, so the update reserves only what it needs beyond the old copy.
+        target.resources = excessOver(reservationOf(job.spec), old.resources);
+        target.update = { ...update, awaitsWindow: true };
+      }
+      offers.make(view, target, false);
       onOffer?.(old);
     } else {
       dueMs.push(recheckAt(draft, job, obstacle));
-      if (isMovable(job.spec))
+      const isClosed = window && closedUntilMs(window, draft.now.wallMs) !== undefined;
+      if (isMovable(job.spec) && isReached && !isClosed)
         moving.push({ ...moveOf(old, readySteadyMs), previousId: previousId ?? old.id });
     }
   }
@@ -107,6 +120,8 @@ export function whyNotInPlaceOf(
 ): Obstacle | undefined {
   const view = draft.node(old.nodeId);
   if (!view) return undefined;
+  if (windowFor(job, old) && !view.node.info.features?.includes(UPDATE_WINDOWS))
+    return blocked(old.nodeId, "would ignore Update.Window (its agent needs an upgrade)", true);
   const past = tries.filter(({ nodeId }) => nodeId === old.nodeId);
   // A cordon or a taint blocks only new work. A drain blocks updates too.
   const { drainBySteadyMs } = view.node.arrangement ?? {};
@@ -159,8 +174,11 @@ export function dropUnwanted(draft: Draft, job: Job): void {
   };
   const isWanted = (each: Execution): boolean =>
     isUpToDate(job, each) || isFallback(each) || (stable !== undefined && isUpToDate(stable, each));
+  const stale = draft.executionsOf(job.id).filter((each) => isStaleUpdate(draft, job, each));
+  cancelExecutions(draft, stale, "The update no longer waits for its window");
   const live = draft.executionsOf(job.id).filter(isLive);
-  const isObsolete = (each: Execution): boolean => each.run === 0 && !isWanted(each);
+  const isObsolete = (each: Execution): boolean =>
+    each.run === 0 && !isWanted(each) && !isKeptByUpdate(draft, each);
   stopAndPin(draft, job.id, live.filter(isObsolete), replacedBy(`version ${job.version}`));
   const surplus = live.filter((each) => each.partition >= job.spec.Count && !isObsolete(each));
   cancelExecutions(draft, surplus, `Scaled to ${job.spec.Count}`);

@@ -16,6 +16,7 @@ import {
 } from "./progress.ts";
 import { replaceOutdated } from "./replacement.ts";
 import { checkedByTriggerStats, readTriggerStats, STATS_CHECK_MS } from "./trigger-stats.ts";
+import { permitSwitches, windowStatus } from "./waiting-updates.ts";
 
 /** A rollout pauses when its lost nodes exceed its healthy nodes plus its canaries by more than this. */
 const LOST_NODES_MARGIN = 1;
@@ -46,6 +47,7 @@ export function advanceRollout(draft: Draft, jobId: string): RolloutStatus {
     const job = draft.liveJob(jobId);
     if (!job) return { dueMs: [] };
     const dueMs = replaceOutdated(draft, job);
+    permitSwitches(draft, job);
     const statsCheckMs = draft.now.steadyMs + STATS_CHECK_MS;
     if (rolloutOf(job) && checkedByTriggerStats(draft, job).length > 0) dueMs.push(statsCheckMs);
     if (job.monitoring) dueMs.push(...advanceMonitoring(draft, job, job.monitoring));
@@ -53,7 +55,9 @@ export function advanceRollout(draft: Draft, jobId: string): RolloutStatus {
     const slots = progressOf(draft, job);
     if (checkLostNodes(draft, job, job.rollout, slots)) continue;
     if (!job.rollout.awaitsNodes && startNextWave(draft, job, job.rollout, slots)) continue;
-    const waitsBecause = whyAwaitsRun(draft, job, job.rollout, slots);
+    const window = windowStatus(draft, job);
+    dueMs.push(window.dueMs);
+    const waitsBecause = window.waitsBecause ?? whyAwaitsRun(draft, job, job.rollout, slots);
     if (waitsBecause !== job.rollout.waitsBecause)
       draft.amendJob(job, { rollout: { ...job.rollout, waitsBecause } });
     if (spareCanariesAmong(job, job.rollout, slots) > 0) dueMs.push(statsCheckMs);

@@ -164,6 +164,7 @@ function placeAll(
     (a, b) =>
       a.nodes.length - b.nodes.length ||
       b.resources.GPU - a.resources.GPU ||
+      Number(!a.resources.Custom) - Number(!b.resources.Custom) ||
       b.resources.CPU - a.resources.CPU ||
       b.resources.Memory - a.resources.Memory,
   );

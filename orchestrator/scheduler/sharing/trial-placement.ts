@@ -1,16 +1,19 @@
 import type { Execution } from "../../../core/model/execution.ts";
-import { takenOn, whyFull } from "../../../core/model/fit.ts";
+import { lacksMatchingGpus, takenOn, whyFull } from "../../../core/model/fit.ts";
 import type { Allocation, Job } from "../../../core/model/job.ts";
 import { addUsage, NO_USAGE, type Usage } from "../../../core/model/node.ts";
 import { poolOf, queueOf } from "../../../core/model/queue.ts";
 import {
-  RESOURCE_KINDS,
+  amountOf,
+  excessOver,
+  kindsOf,
   type Reservation,
   type Resources,
   subtractResources,
   sumResources,
 } from "../../../core/model/resources.ts";
 import { holdersAhead, usageWith, whyNoCapacity } from "../feasibility/capacity.ts";
+import { isAvoided } from "../feasibility/filter-and-rank.ts";
 import { whyOverQuota } from "../feasibility/quota.ts";
 import type { Draft, NodeView } from "../plan/draft.ts";
 import { allocationsOf, countAlike } from "../plan/queue-usage.ts";
@@ -53,7 +56,10 @@ export class TrialPlacement {
     { spreads }: { spreads: boolean },
   ): boolean {
     const ownOn = ({ node }: NodeView): number => this.#taken.get(node.id)?.length ?? 0;
-    const ranked = spreads ? nodes.toSorted((a, b) => ownOn(a) - ownOn(b)) : nodes;
+    const avoided = (view: NodeView): number => Number(isAvoided(view, this.#job));
+    const ranked = spreads
+      ? nodes.toSorted((a, b) => avoided(a) - avoided(b) || ownOn(a) - ownOn(b))
+      : nodes;
     const free = this.#isOverQuota(resources, [])
       ? undefined
       : [...this.#reservedAmong(nodes, resources), ...ranked].find((view) =>
@@ -124,12 +130,14 @@ export class TrialPlacement {
         isFairToPreempt(draft, job, poolOf(info), taken, [...this.victims, ...gone]),
       shortfall: (gone) => {
         const usage = addUsage(this.#usageLater(view, gone), demand, 1);
-        const resources = takenOn(info, usage);
-        const missing = RESOURCE_KINDS.filter((kind) => demand[kind] > 0).map(
-          (kind) => Math.max(0, resources[kind] - info.capacity[kind]) / demand[kind],
-        );
+        const excess = excessOver(takenOn(info, usage), info.capacity);
+        const missing = kindsOf(demand)
+          .filter((kind) => amountOf(demand, kind) > 0)
+          .map((kind) => amountOf(excess, kind) / amountOf(demand, kind));
         const barred =
-          Number(usage.executions > info.executionsMax) + Number(this.#isOverQuota(demand, gone));
+          Number(usage.executions > info.executionsMax) +
+          Number(demand.GPU > 0 && lacksMatchingGpus(info, usage)) +
+          Number(this.#isOverQuota(demand, gone));
         return missing.reduce((sum, each) => sum + each, barred);
       },
     });

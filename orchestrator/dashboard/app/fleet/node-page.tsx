@@ -7,9 +7,9 @@ import type {
   VitalsReply,
 } from "../../../../core/api/replies/index.ts";
 import { plural } from "../../../../core/base/messages.ts";
-import { formatBytes } from "../../../../core/base/units.ts";
+import { formatBytes, MiB } from "../../../../core/base/units.ts";
 import { DEFAULT_POOL } from "../../../../core/model/queue.ts";
-import { formatCompute } from "../../../../core/model/resources.ts";
+import { amountOf, formatCompute, kindsOf } from "../../../../core/model/resources.ts";
 import { formatTaints } from "../../../../core/model/taints.ts";
 import { Badge } from "../parts/badge.tsx";
 import { Card, Facts, Heading, Labels } from "../parts/layout.tsx";
@@ -61,7 +61,7 @@ export function NodePage({ reference }: { reference: string }): JSX.Element {
     );
   if (!value) return <Pending problem={problem} />;
   const [node, { Items: readings }, executions] = value;
-  const { Info, Vitals, Taints } = node;
+  const { Info, Vitals } = node;
   const { ConnectedSince, DisconnectedSince, LastHeartbeat } = node.ConnectionState;
   const { Pool, MinJobRequirements, Wasm } = Info.ComputeNodeInfo;
   const series = (field: "Load" | "TemperatureC"): Point[] =>
@@ -158,7 +158,10 @@ export function NodePage({ reference }: { reference: string }): JSX.Element {
                 Memory: formatBytes(Info.Hardware.Memory),
                 Disk: formatBytes(Info.Hardware.Disk),
                 System: Info.Hardware.OS,
-                GPUs: Info.Devices.GPUs.join(", "),
+                GPUs:
+                  Info.ComputeNodeInfo.MaxCapacity.GPUs?.map(({ Name, Memory }) =>
+                    Memory > 0 ? `${Name} (${formatBytes(Memory * MiB)})` : Name,
+                  ).join(", ") ?? Info.Devices.GPUs.join(", "),
                 Cameras: Info.Devices.Cameras.join(", "),
                 "Serial ports": Info.Devices.SerialPorts.join(", "),
                 Battery: Vitals?.BatteryPercent !== undefined && `${Vitals.BatteryPercent}%`,
@@ -175,7 +178,7 @@ export function NodePage({ reference }: { reference: string }): JSX.Element {
                 "Wasm features": Wasm?.Features.join(", "),
                 Network: Info.ComputeNodeInfo.AllowedNetwork,
                 Paths: Info.ComputeNodeInfo.AllowedPaths.join(", "),
-                Taints: formatTaints(Taints),
+                Taints: formatTaints(node),
                 Pool: Pool !== DEFAULT_POOL && <a href="/queues">{Pool}</a>,
                 "Smallest task": MinJobRequirements && formatCompute(MinJobRequirements),
                 "This month":
@@ -224,7 +227,7 @@ function skewOf(ms: number): string | undefined {
 
 function Reserved({ node }: { node: NodeStateView }): JSX.Element {
   const { MaxCapacity, AvailableCapacity } = node.Info.ComputeNodeInfo;
-  const kinds = (["CPU", "Memory", "Disk", "GPU"] as const).filter((kind) => MaxCapacity[kind] > 0);
+  const kinds = kindsOf(MaxCapacity).filter((kind) => amountOf(MaxCapacity, kind) > 0);
   return (
     <Card title="Reserved">
       <div class="meters">
@@ -233,16 +236,17 @@ function Reserved({ node }: { node: NodeStateView }): JSX.Element {
             kind === "Memory" || kind === "Disk"
               ? formatBytes
               : (amount: number): number => Number(amount.toFixed(3));
-          const used = MaxCapacity[kind] - AvailableCapacity[kind];
+          const total = amountOf(MaxCapacity, kind);
+          const used = total - amountOf(AvailableCapacity, kind);
           return (
             <label key={kind}>
               <span class="row between">
                 {kind}
                 <span class="muted">
-                  {format(used)} of {format(MaxCapacity[kind])}
+                  {format(used)} of {format(total)}
                 </span>
               </span>
-              <progress value={used} max={MaxCapacity[kind]} />
+              <progress value={used} max={total} />
             </label>
           );
         })}

@@ -141,9 +141,10 @@ function taskFacts(job: JobView): Record<string, ComponentChildren> {
   return {
     Engine: [Engine.Type, imageOf(Engine)].filter(Boolean).join(", "),
     Count: Count !== 1 && Count,
-    Reserves: hasLifecycleTasks(job)
-      ? formatCompute(reservationOf(job))
-      : `${Resources.CPU} CPU, ${Resources.Memory}`,
+    Reserves:
+      hasLifecycleTasks(job) || Resources.GPU || Resources.Custom
+        ? formatCompute(reservationOf(job))
+        : `${Resources.CPU} CPU, ${Resources.Memory}`,
     Network: [Network.Type, ...Network.Domains].join(", "),
     Publisher: Publisher.Type,
   };

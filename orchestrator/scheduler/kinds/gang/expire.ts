@@ -7,6 +7,7 @@ import { cancelExecutions, failExecution, failJob } from "../../job/lifecycle.ts
 import { retryDelayMs } from "../../job/partitions.ts";
 import { Offers } from "../../placement/offers.ts";
 import type { Draft } from "../../plan/draft.ts";
+import { evictingTaint } from "../../rollout/drain.ts";
 import {
   causeOfLoss,
   hasCompleted,
@@ -43,7 +44,7 @@ export function handleEndedMembers(draft: Draft, jobId: string, gang: GangSpec):
   }
 
   const lost = ended.filter(
-    (member) => restartAtMs(gang, member) === undefined || !canRestartInPlace(draft, member),
+    (member) => restartAtMs(gang, member) === undefined || !canRestartInPlace(draft, job, member),
   );
   const staying = members.filter((member) => !lost.includes(member));
   const canSpare = gang.Elastic && staying.length >= gang.MinAvailable;
@@ -91,9 +92,10 @@ function failLateStarters(draft: Draft, job: Job, gang: GangSpec, formation: For
 }
 
 /** The other members know this member's address, so it restarts on the same node or not at all. */
-function canRestartInPlace(draft: Draft, { nodeId, last }: MemberView): boolean {
+function canRestartInPlace(draft: Draft, job: Job, { nodeId, last }: MemberView): boolean {
   const view = draft.node(nodeId);
   if (!view?.presence.connected || last.failure?.code === "NodeLost") return false;
+  if (evictingTaint(draft, job, nodeId) !== undefined) return false;
   return (
     view.node.membership === "APPROVED" && view.node.arrangement?.drainBySteadyMs === undefined
   );
