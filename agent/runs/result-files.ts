@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
-import { mkdir, rename, writeFile } from "node:fs/promises";
+import { renameSync } from "node:fs";
+import { mkdir, writeFile } from "node:fs/promises";
 import { basename, dirname } from "node:path";
 import { addAbortSignal } from "node:stream";
 import { RunError } from "../../core/base/failure.ts";
@@ -9,6 +10,7 @@ import { formatBytes } from "../../core/base/units.ts";
 import type { RunOutput } from "../../core/model/execution.ts";
 import { outputEntries, packArchive } from "../../core/platform/archive.ts";
 import { sha256OfFile, sizeOf, syncPath } from "../../core/platform/files.ts";
+import { syncTree } from "../../core/platform/sync-tree.ts";
 import {
   type ArchiveEntry,
   type Entries,
@@ -54,15 +56,12 @@ export async function writeResultTree(
     await tree.addFile(name, (to) => writeFile(to, file?.read() ?? ""));
   for await (const entry of directoriesOf(content, content.changes)) {
     signal.throwIfAborted();
-    if (entry.content) await tree.addFile(entry.name, (to) => rename(entry.path, to));
+    if (entry.content) await tree.addFile(entry.name, (to) => renameSync(entry.path, to));
     else if (entry.linkTarget) await tree.addLink(entry.name, entry.linkTarget, entry);
     else await tree.addDirectory(entry.name, entry);
   }
   await tree.finish();
-  for await (const entry of treeEntries(path, "")) {
-    signal.throwIfAborted();
-    if (!entry.linkTarget) await syncPath(entry.path);
-  }
+  await syncTree(path, signal);
   await syncUpward(path);
 }
 

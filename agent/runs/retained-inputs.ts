@@ -13,16 +13,14 @@ import {
   writeFileDurably,
 } from "../../core/platform/files.ts";
 import type { Logger } from "../../core/platform/logger.ts";
-import { forEachConcurrently } from "../../core/platform/promises.ts";
 import type { Store } from "../../core/platform/store.ts";
-import { treeEntries } from "../../core/platform/tree-entries.ts";
+import { syncTree } from "../../core/platform/sync-tree.ts";
 import { KeyedMutex } from "../../core/platform/turns.ts";
 import { removeTree, Workspace } from "../disk/workspace.ts";
 import type { Staged, StagingContext } from "../sources/source.ts";
 import { keys } from "../store/layout.ts";
 
 const MANIFEST_NAME = "inputs.json";
-const SYNCS_AT_ONCE = 4;
 
 /** The manifest is written last, so its presence shows that all files are complete. */
 interface Manifest {
@@ -163,10 +161,7 @@ export class RetainedInputs {
         }
         manifest.inputs.push({ ...input, hostPath: relative(own.root, path) });
       }
-      await forEachConcurrently(treeEntries(own.root, ""), SYNCS_AT_ONCE, signal, async (entry) => {
-        manifest.bytes += entry.content?.size ?? 0;
-        if (!entry.linkTarget) await syncPath(entry.path);
-      });
+      manifest.bytes = await syncTree(own.root, signal);
       await writeFileDurably(own.pathOf(MANIFEST_NAME), JSON.stringify(manifest));
       for (const directory of [this.#root, dirname(this.#root)]) await syncPath(directory);
       return manifest;

@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import { DunlinError, messageOf } from "../../core/base/errors.ts";
 import { syncPath, unlessMissing } from "../../core/platform/files.ts";
 import { sha256 } from "../../core/platform/ids.ts";
-import { treeEntries } from "../../core/platform/tree-entries.ts";
+import { syncTree } from "../../core/platform/sync-tree.ts";
 
 /** This file names the job until all results are saved, so that a second try can resume. */
 const MARKER = ".dunlin-incomplete";
@@ -72,8 +72,7 @@ export class ResultDirectory {
   /** Syncs a saved result to disk, so that it survives a power cut. */
   async sync(name: string): Promise<void> {
     const target = join(this.#path, name);
-    for await (const { path, linkTarget } of treeEntries(target, ""))
-      if (!linkTarget) await syncPath(path);
+    await syncTree(target);
     for (const path of new Set([target, dirname(target), this.#path])) await syncPath(path);
   }
 

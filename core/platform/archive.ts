@@ -28,8 +28,23 @@ export function packArchive(entries: Entries, { compresses = true } = {}): Reada
   const gzip = createGzip({ chunkSize: CHUNK_BYTES, ...(!compresses && { level: 0 }) });
   addEntries(tar, entries, gzip).catch((error: Error) => tar.destroy(error));
   // The reader sees any error, since the pipeline destroys `gzip` with it.
-  pipeline(Readable.from(tar as AsyncIterable<Uint8Array>), gzip).catch(() => {});
+  pipeline(Readable.from(inLargeChunks(tar as AsyncIterable<Uint8Array>)), gzip).catch(() => {});
   return gzip;
+}
+
+/** Each chunk goes through the thread pool to be compressed, and a small file makes three. */
+async function* inLargeChunks(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+  let held: Uint8Array[] = [];
+  let heldBytes = 0;
+  for await (const chunk of chunks) {
+    if (held.length > 0 && heldBytes + chunk.length > CHUNK_BYTES) {
+      yield held.length === 1 ? (held[0] as Uint8Array) : Buffer.concat(held);
+      [held, heldBytes] = [[], 0];
+    }
+    held.push(chunk);
+    heldBytes += chunk.length;
+  }
+  yield Buffer.concat(held);
 }
 
 async function addEntries(tar: Pack, entries: Entries, downstream: Writable): Promise<void> {
@@ -41,12 +56,20 @@ async function addEntries(tar: Pack, entries: Entries, downstream: Writable): Pr
     if (downstream.destroyed) return;
     if (linkTarget) tar.entry({ name, type: "symlink", linkname: linkTarget, mode, mtime });
     else if (!content) tar.entry({ name, type: "directory", mode, mtime });
-    else {
-      const sink = tar.entry({ name, size: content.size, mode, mtime });
-      await pipeline(Readable.from(content.read()), sink as unknown as NodeJS.WritableStream);
-    }
+    else await addFile(tar, { name, size: content.size, mode, mtime }, content.read());
   }
   tar.finalize();
+}
+
+function addFile(tar: Pack, header: Parameters<Pack["entry"]>[0], chunks: Chunks): Promise<void> {
+  const whole: unknown = Array.isArray(chunks) && chunks.length === 1 ? chunks[0] : undefined;
+  // A pipeline costs several times as much as the rest of a small file's packing.
+  if (Buffer.isBuffer(whole) && whole.length === header.size) {
+    return new Promise((resolve, reject) => {
+      tar.entry(header, whole, (error) => (error ? reject(error) : resolve())).on("error", reject);
+    });
+  }
+  return pipeline(Readable.from(chunks), tar.entry(header) as unknown as NodeJS.WritableStream);
 }
 
 function drainOrClose(stream: Writable): Promise<void> {
@@ -74,7 +97,9 @@ export async function* readArchive(
   // Nothing is awaited from here to the loop, or the first entry could pass unseen.
   const tar = extract(options);
   const sink = tar as unknown as NodeJS.WritableStream;
-  const feeding = pipeline(Readable.from(archive), createGunzip(), sink, { signal });
+  const feeding = pipeline(Readable.from(archive), createGunzip({ chunkSize: CHUNK_BYTES }), sink, {
+    signal,
+  });
   // Any error also reaches the loop below, through `tar`.
   feeding.catch(() => {});
   for await (const entry of tar) yield entry;

@@ -1,5 +1,5 @@
 import { createHash, randomUUID } from "node:crypto";
-import { statSync } from "node:fs";
+import { closeSync, openSync, readSync, statSync } from "node:fs";
 import {
   constants,
   copyFile,
@@ -125,13 +125,33 @@ export async function* readRange(
       const wanted = Math.min(length - done, chunkBytes);
       if (!buffer || isRetained) buffer = Buffer.allocUnsafe(wanted);
       const { bytesRead } = await handle.read(buffer, 0, wanted, start + done);
-      if (bytesRead === 0) throw new Error(`${path} became shorter while it was read`);
+      if (bytesRead === 0) throw becameShorter(path);
       done += bytesRead;
       yield buffer.subarray(0, bytesRead);
     }
   } finally {
     await handle.close();
   }
+}
+
+/** Reads the start of a file without the thread pool, so `length` must be small. */
+export function readStartSync(path: string | Buffer, length: number): Buffer {
+  const buffer = Buffer.allocUnsafe(length);
+  const fd = openSync(path, "r");
+  try {
+    for (let done = 0; done < length; ) {
+      const bytesRead = readSync(fd, buffer, done, length - done, done);
+      if (bytesRead === 0) throw becameShorter(path);
+      done += bytesRead;
+    }
+    return buffer;
+  } finally {
+    closeSync(fd);
+  }
+}
+
+function becameShorter(path: string | Buffer): Error {
+  return new Error(`${path} became shorter while it was read`);
 }
 
 export async function sha256OfFile(path: string): Promise<string> {

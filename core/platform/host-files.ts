@@ -3,10 +3,12 @@ import {
   closeSync,
   constants,
   existsSync,
+  fstatSync,
   lstatSync,
   openSync,
   readlinkSync,
 } from "node:fs";
+import { dirname } from "node:path";
 import { codeOf } from "../base/errors.ts";
 
 /** These flags refuse a final symbolic link, and never block on a device or a FIFO. */
@@ -28,6 +30,13 @@ export function lookUp(hostPath: string | undefined): BigIntStats | undefined {
   return hostPath === undefined
     ? undefined
     : lstatSync(hostPath, { bigint: true, throwIfNoEntry: false });
+}
+
+/** Stats the directory that holds the path. For an open directory, `fstat` is three times as fast. */
+export function lookUpParent(hostPath: string): BigIntStats | undefined {
+  const parent = dirname(hostPath);
+  const fd = /^\/proc\/self\/fd\/(\d+)$/.exec(parent)?.[1];
+  return fd ? fstatSync(Number(fd), { bigint: true }) : lookUp(`${parent}/.`);
 }
 
 /** An open directory. A link that appears in the path to it afterwards can't redirect it. */

@@ -1,12 +1,13 @@
 import { isUtf8 } from "node:buffer";
 import { lstatSync, type Stats } from "node:fs";
-import { lstat, readdir, readlink } from "node:fs/promises";
+import { readdir, readlink } from "node:fs/promises";
 import { join, posix } from "node:path";
 import { codeOf } from "../base/errors.ts";
 import type { Chunks } from "../base/frames.ts";
 import type { TreeChanges } from "../base/tree-changes.ts";
 import { KiB } from "../base/units.ts";
-import { readRange } from "./files.ts";
+import { readRange, readStartSync } from "./files.ts";
+import { shareEventLoop } from "./time-slices.ts";
 import { childPath, pathAsText, SET_ID_BITS, staysInTree } from "./tree-names.ts";
 
 /** Chunks are large, since each one goes through the thread pool. */
@@ -52,6 +53,7 @@ export async function* treeEntries(
   if (prefix !== "") yield { name: prefix, path: directory };
   const pending = await childrenOf(directory, []);
   for (let child = pending.pop(); child; child = pending.pop()) {
+    await shareEventLoop();
     const { names, path } = child;
     const name = [...(prefix === "" ? [] : [prefix]), ...names].join("/");
     if (Buffer.byteLength(name) > NAME_BYTES_MAX) {
@@ -61,7 +63,7 @@ export async function* treeEntries(
     let stats: Stats;
     let linkTarget: string | undefined;
     try {
-      stats = await lstat(path);
+      stats = lstatSync(path);
       if (stats.isSymbolicLink()) linkTarget = await targetOf(directory, child, seenAs);
     } catch (error) {
       // Deno replaces the bytes that are not UTF-8, and then finds no such file.
@@ -81,7 +83,9 @@ export async function* treeEntries(
       if (mode & SET_ID_BITS) changes?.note("setId", name);
       // A file that has grown since it was measured is read only as far as its entry says.
       const read = (): Chunks =>
-        readRange(path, 0, size, { chunkBytes: CHUNK_BYTES, isRetained: true });
+        size <= CHUNK_BYTES
+          ? [readStartSync(path, size)]
+          : readRange(path, 0, size, { chunkBytes: CHUNK_BYTES, isRetained: true });
       yield { ...entry, content: { size, read } };
     } else yield entry;
     if (stats.isDirectory()) for (const each of await childrenOf(path, names)) pending.push(each);
@@ -90,20 +94,33 @@ export async function* treeEntries(
 
 /** The children in reverse order of their names, so that the first can be popped. */
 async function childrenOf(directory: string | Buffer, above: string[]): Promise<Child[]> {
-  const found = (await readdir(directory, "buffer")).map((name) => Buffer.from(name));
-  const taken = new Set(found.filter((bytes) => isUtf8(bytes)).map(String));
-  return found
-    .sort((a, b) => Buffer.compare(b, a))
-    .map((bytes) => {
-      const isEncoded = !isUtf8(bytes);
-      let name = pathAsText(bytes);
+  const listed = await readdir(directory, "buffer");
+  // With one character for each byte, names sort as bytes do, and far faster than buffers.
+  const found: string[] = [];
+  for (const name of listed) {
+    await shareEventLoop();
+    found.push(Buffer.from(name).toString("latin1"));
+  }
+  let taken: Set<string> | undefined;
+  const children: Child[] = [];
+  for (const raw of found.sort().reverse()) {
+    await shareEventLoop();
+    const bytes = Buffer.from(raw, "latin1");
+    const isEncoded = !isUtf8(bytes);
+    let name = pathAsText(bytes);
+    if (isEncoded) {
       // Another file may really have the encoded name.
-      while (isEncoded && taken.has(name)) name += "~";
+      taken ??= new Set(
+        listed.filter((each) => isUtf8(each)).map((each) => `${Buffer.from(each)}`),
+      );
+      while (taken.has(name)) name += "~";
       taken.add(name);
-      const isText = typeof directory === "string" && !isEncoded;
-      const path = isText ? `${directory}/${name}` : childPath(directory, bytes);
-      return { names: [...above, name], path, isEncoded };
-    });
+    }
+    const isText = typeof directory === "string" && !isEncoded;
+    const path = isText ? `${directory}/${name}` : childPath(directory, bytes);
+    children.push({ names: [...above, name], path, isEncoded });
+  }
+  return children;
 }
 
 /** A link's target, or nothing if the link may lead outside the tree. */

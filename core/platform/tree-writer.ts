@@ -1,9 +1,10 @@
-import { chmod, lutimes, mkdir, symlink } from "node:fs/promises";
+import { chmodSync, lutimesSync, mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { codeOf, invalid } from "../base/errors.ts";
 import { quote } from "../base/messages.ts";
 import type { TreeChanges } from "../base/tree-changes.ts";
 import { ENTRY_COST_BYTES } from "../base/units.ts";
+import { shareEventLoop } from "./time-slices.ts";
 import { SET_ID_BITS, staysInTree } from "./tree-names.ts";
 
 const PATH_LENGTH_MAX = 4096;
@@ -38,7 +39,7 @@ export interface Attributes {
 export class TreeWriter {
   readonly #root: string;
   readonly #options: TreeOptions;
-  readonly #made = new Map<string, Promise<void>>();
+  readonly #made = new Set<string>();
   readonly #links = new Map<string, { name: string; target: string; mtimeMs?: number }>();
   readonly #directoryTimes = new Map<string, number>();
 
@@ -53,35 +54,36 @@ export class TreeWriter {
   }
 
   async addDirectory(name: string, { mode, mtimeMs }: Attributes = {}): Promise<void> {
-    await explainClash(name, this.#make(partsOf(name), mode));
+    await explainClash(name, () => this.#make(partsOf(name), mode));
     if (mtimeMs) this.#directoryTimes.set(this.pathOf(name), mtimeMs);
   }
 
   /** Makes the file's directory, and then calls `write` to create the file. */
   async addFile(
     name: string,
-    write: (path: string, mode: number) => Promise<void>,
+    write: (path: string, mode: number) => Promise<void> | void,
     { mode, mtimeMs }: Attributes = {},
   ): Promise<void> {
     const { changes, permissions } = this.#options;
-    const path = this.pathOf(name);
+    const parts = partsOf(name);
+    const path = join(this.#root, ...parts);
     // A file's owner must be able to read it, to sync or pack it.
     const wanted = ((mode ?? 0o666) & 0o777) | 0o400;
-    await explainClash(
-      name,
-      this.#make(partsOf(name).slice(0, -1)).then(() => write(path, wanted)),
-    );
+    await explainClash(name, () => {
+      this.#make(parts.slice(0, -1));
+      return write(path, wanted);
+    });
     this.#links.delete(path);
     if ((mode ?? 0) & SET_ID_BITS) changes?.note("setId", name);
     const added = permissions !== "public" ? 0 : wanted & 0o111 ? 0o555 : 0o444;
-    if (permissions && mode !== undefined) await chmod(path, wanted | added);
-    if (mtimeMs) await setTime(path, mtimeMs);
+    if (permissions && mode !== undefined) chmodSync(path, wanted | added);
+    if (mtimeMs) setTime(path, mtimeMs);
   }
 
   /** The link is made by `finish`, unless it leads outside the tree. */
   async addLink(name: string, target: string, { mtimeMs }: Attributes = {}): Promise<void> {
     this.#options.charge?.(ENTRY_COST_BYTES);
-    await explainClash(name, this.#make(partsOf(name).slice(0, -1)));
+    await explainClash(name, () => this.#make(partsOf(name).slice(0, -1)));
     this.#links.set(this.pathOf(name), { name, target, mtimeMs });
   }
 
@@ -99,35 +101,37 @@ export class TreeWriter {
         changes?.note("outsideLink", name);
         continue;
       }
-      await explainClash(name, symlink(target, path)).catch((error: unknown) => {
+      await explainClash(name, () => symlinkSync(target, path)).catch((error: unknown) => {
         if (!LINK_REFUSALS.includes(codeOf(error) ?? "")) throw error;
         changes?.note("refusedLink", name);
       });
-      if (mtimeMs) await setTime(path, mtimeMs);
+      if (mtimeMs) setTime(path, mtimeMs);
     }
-    for (const [path, mtimeMs] of this.#directoryTimes) await setTime(path, mtimeMs);
+    for (const [path, mtimeMs] of this.#directoryTimes) {
+      await shareEventLoop();
+      setTime(path, mtimeMs);
+    }
   }
 
-  async #make(parts: string[], mode = 0o777): Promise<void> {
-    if (parts.length === 0) return;
+  #make(parts: string[], mode = 0o777): void {
     const { charge, permissions } = this.#options;
     const path = join(this.#root, ...parts);
-    const making =
-      this.#made.get(path) ??
-      this.#make(parts.slice(0, -1)).then(async () => {
-        charge?.(ENTRY_COST_BYTES);
-        // The owner must be able to fill and remove the directory. It may exist in another case.
-        await mkdir(path, { recursive: true, mode: (mode & 0o777) | 0o700 });
-        if (permissions) await chmod(path, 0o755);
-      });
-    this.#made.set(path, making);
-    await making;
+    if (parts.length === 0 || this.#made.has(path)) return;
+    this.#make(parts.slice(0, -1));
+    charge?.(ENTRY_COST_BYTES);
+    // The owner must be able to fill and remove the directory. It may exist in another case.
+    mkdirSync(path, { recursive: true, mode: (mode & 0o777) | 0o700 });
+    if (permissions) chmodSync(path, 0o755);
+    this.#made.add(path);
   }
 }
 
-/** Some file systems can't store the time. The content is still good, so errors are ignored. */
-async function setTime(path: string, mtimeMs: number): Promise<void> {
-  await lutimes(path, new Date(), new Date(mtimeMs)).catch(() => {});
+function setTime(path: string, mtimeMs: number): void {
+  try {
+    lutimesSync(path, new Date(), new Date(mtimeMs));
+  } catch {
+    // Some file systems can't store the time. The content is still good.
+  }
 }
 
 function partsOf(name: string): string[] {
@@ -143,9 +147,11 @@ function partsOf(name: string): string[] {
   return parts.filter((part) => part !== "" && part !== ".");
 }
 
-async function explainClash(name: string, work: Promise<void>): Promise<void> {
+/** Runs one entry's calls, which may be synchronous. */
+async function explainClash(name: string, work: () => Promise<void> | void): Promise<void> {
+  await shareEventLoop();
   try {
-    await work;
+    await work();
   } catch (error) {
     const clash = CLASHES[codeOf(error) ?? ""];
     throw clash

@@ -1,4 +1,5 @@
 import { isUtf8 } from "node:buffer";
+import { writeFileSync } from "node:fs";
 import { mkdir, unlink, writeFile } from "node:fs/promises";
 import { invalid } from "../base/errors.ts";
 import type { Chunks } from "../base/frames.ts";
@@ -6,6 +7,7 @@ import { quote } from "../base/messages.ts";
 import { ENTRY_COST_BYTES } from "../base/units.ts";
 import { readArchive, type TarEntry } from "./archive.ts";
 import { linkOrCopy } from "./files.ts";
+import { CHUNK_BYTES } from "./tree-entries.ts";
 import { pathAsText } from "./tree-names.ts";
 import { type TreeOptions, TreeWriter } from "./tree-writer.ts";
 
@@ -34,18 +36,19 @@ export async function unpackArchive(
     }
     // As with tar, a later entry replaces an earlier one, but two different names never share a file.
     let name = text;
-    if (isExact && files.get(tree.pathOf(name))?.isExact) {
-      files.delete(tree.pathOf(name));
-      await unlink(tree.pathOf(name));
-    } else if (files.has(tree.pathOf(name))) name += `~${files.size}`;
+    let path = tree.pathOf(name);
+    if (isExact && files.get(path)?.isExact) {
+      files.delete(path);
+      await unlink(path);
+    } else if (files.has(path)) {
+      name += `~${files.size}`;
+      path = tree.pathOf(name);
+    }
     if (!isExact || name !== text) changes?.note("encodedName", name);
-    const path = tree.pathOf(name);
 
     if (type === "file" || type === "contiguous-file") {
       charge?.(Math.max(size, ENTRY_COST_BYTES));
-      const write = (to: string, wanted: number): Promise<void> =>
-        writeFile(to, entry as AsyncIterable<Uint8Array>, { mode: wanted, flag: "wx" });
-      await tree.addFile(name, write, attributes);
+      await tree.addFile(name, (to, wanted) => writeEntry(entry, to, wanted), attributes);
       files.set(path, { size, isExact: isExact && name === text });
       continue;
     }
@@ -69,6 +72,15 @@ export async function unpackArchive(
     }
   }
   await tree.finish();
+}
+
+/** A small file is written without the thread pool, which would cost ten times as much. */
+async function writeEntry(entry: TarEntry, path: string, mode: number): Promise<void> {
+  const content = entry as AsyncIterable<Uint8Array>;
+  if (entry.header.size > CHUNK_BYTES) return writeFile(path, content, { mode, flag: "wx" });
+  const chunks: Uint8Array[] = [];
+  for await (const chunk of content) chunks.push(chunk);
+  writeFileSync(path, Buffer.concat(chunks), { mode, flag: "wx" });
 }
 
 /** tar-stream has already decoded a pax header's names, and replaced the bytes that are not UTF-8. */

@@ -3,7 +3,6 @@ import { execFile } from "node:child_process";
 import { mkdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { parseArgs, promisify } from "node:util";
-import { Inputs } from "./grep-inputs.mjs";
 import {
   Bench,
   batchJob,
@@ -15,6 +14,7 @@ import {
   sumOver,
   timesOf,
 } from "./harness.mjs";
+import { Inputs } from "./text-inputs.mjs";
 
 const { values: flags } = parseArgs({
   options: {

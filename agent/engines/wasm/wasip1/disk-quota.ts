@@ -1,8 +1,7 @@
 import type { BigIntStats } from "node:fs";
-import { dirname } from "node:path";
 import { diskFull, isDiskFull, RunError } from "../../../../core/base/failure.ts";
 import { ENTRY_COST_BYTES, formatBytes } from "../../../../core/base/units.ts";
-import { lookUp } from "../../../../core/platform/host-files.ts";
+import { lookUpParent } from "../../../../core/platform/host-files.ts";
 
 export function inodeOf({ dev, ino }: BigIntStats): string {
   return `${dev}:${ino}`;
@@ -35,23 +34,21 @@ export class DiskQuota {
     this.#bytesMax = bytesMax;
   }
 
-  /** Charges for the file, directory or link that `make` puts at the path. */
-  create<T>(hostPath: string, make: () => T): T {
+  /** Charges for the file, directory or link that `make` puts at the path. `make` returns its stats. */
+  create<Made extends BigIntStats | undefined>(hostPath: string, make: () => Made): Made {
     this.#check(ENTRY_COST_BYTES);
-    const made = this.addName(hostPath, make);
-    const stats = lookUp(hostPath);
+    const stats = this.addName(hostPath, make);
     if (stats)
       this.#update(inodeOf(stats), (account) => ({ ...account, names: account.names + 1 }));
-    return made;
+    return stats;
   }
 
   /** Charges for the growth of the path's directory, because deleting names never shrinks it. */
   addName<T>(hostPath: string, make: () => T): T {
     this.#check(0);
-    const parent = `${dirname(hostPath)}/.`;
-    const before = lookUp(parent);
+    const before = lookUpParent(hostPath);
     const made = make();
-    const growth = Number((lookUp(parent)?.size ?? 0n) - (before?.size ?? 0n));
+    const growth = Number((lookUpParent(hostPath)?.size ?? 0n) - (before?.size ?? 0n));
     if (before && growth > 0)
       this.#update(inodeOf(before), (account) => ({ ...account, bytes: account.bytes + growth }));
     return made;

@@ -1,4 +1,3 @@
-import { fchmodSync, fstatSync } from "node:fs";
 import { FD_FLAG, offsetFrom, RIGHT, rightsFrom, WasiError } from "./abi.ts";
 import type { Calls, Guest } from "./call.ts";
 import type { DirectoryDescriptor } from "./descriptors.ts";
@@ -86,8 +85,7 @@ export const fdCalls: Calls = {
   fd_advise({ descriptors }, _memory, fd: number, offset: bigint, _length: bigint, advice: number) {
     const { file, isResult } = descriptors.file(fd, RIGHT.advise);
     if (advice === ADVICE_COPY_MODE && isResult) {
-      const { mode } = fstatSync(descriptors.file(Number(offset), 0).file.fd);
-      fchmodSync(file.fd, (mode & 0o777) | 0o400);
+      file.setMode((descriptors.file(Number(offset), 0).file.mode & 0o777) | 0o400);
     } else if (advice > LAST_ADVICE) throw new WasiError("EINVAL");
   },
   fd_allocate(guest, _memory, fd: number, offset: bigint, length: bigint) {

@@ -1,6 +1,8 @@
 import {
+  type BigIntStats,
   closeSync,
   constants,
+  fchmodSync,
   fdatasyncSync,
   fstatSync,
   ftruncateSync,
@@ -24,8 +26,10 @@ export interface FileMode {
 
 /** A regular file that a guest has open. Bytes go straight between the disk and its memory. */
 export class OpenFile {
-  fd: number;
+  fd = -1;
   position = 0;
+  /** The permissions that the file had when it was opened, or that were set here since. */
+  mode: number;
   readonly #hostPath: string;
   readonly #inode: string;
   readonly #quota: DiskQuota;
@@ -37,13 +41,16 @@ export class OpenFile {
       !writes && !creates ? constants.O_RDONLY : reads ? constants.O_RDWR : constants.O_WRONLY;
     this.#appends = appends && writes;
     const creation = creates ? constants.O_CREAT | constants.O_EXCL : 0;
-    const open = (): number => openSync(hostPath, this.#hostFlags | creation | OPEN_SAFELY, 0o666);
-    this.fd = creates ? quota.create(hostPath, open) : open();
-    const stats = fstatSync(this.fd, { bigint: true });
+    const open = (): BigIntStats => {
+      this.fd = openSync(hostPath, this.#hostFlags | creation | OPEN_SAFELY, 0o666);
+      return fstatSync(this.fd, { bigint: true });
+    };
+    const stats = creates ? quota.create(hostPath, open) : open();
     if (!stats.isFile()) {
       closeSync(this.fd);
       throw new WasiError("EACCES");
     }
+    this.mode = Number(stats.mode) & 0o7777;
     this.#hostPath = hostPath;
     this.#inode = inodeOf(stats);
     this.#quota = quota;
@@ -83,6 +90,11 @@ export class OpenFile {
   resize(size: number): void {
     this.#quota.resize(this.#inode, size - this.size);
     ftruncateSync(this.fd, size);
+  }
+
+  setMode(mode: number): void {
+    if (mode !== this.mode) fchmodSync(this.fd, mode);
+    this.mode = mode;
   }
 
   /** The kernel does the appending, so that other writers to a host's file lose nothing. */

@@ -1,4 +1,3 @@
-import { fchmodSync } from "node:fs";
 import { codeOf } from "../../../../core/base/errors.ts";
 import { DIRECTORY_RIGHTS, FD_FLAG, FILE_RIGHTS, FILETYPE, OPEN, RIGHT, WasiError } from "./abi.ts";
 import type { Guest } from "./call.ts";
@@ -72,7 +71,7 @@ function statAndOpen(
   if (truncates && !creates) file.resize(0);
   const isResult = place.volume?.isResult;
   // WASI has no modes, and the agent's umask is no reason to publish a result as private.
-  if (creates && isResult) fchmodSync(file.fd, 0o644);
+  if (creates && isResult) file.setMode(0o644);
   return {
     kind: "file",
     file,

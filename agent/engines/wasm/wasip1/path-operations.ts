@@ -70,7 +70,10 @@ function create({ metadata, quota }: Guest, place: Place, make: (hostPath: strin
   if (metadata.at(place)) throw new WasiError("EEXIST");
   if (place.mustBeDirectory) throw new WasiError("ENOENT");
   const hostPath = writablePath(place);
-  quota.create(hostPath, () => make(hostPath));
+  quota.create(hostPath, () => {
+    make(hostPath);
+    return lookUp(hostPath);
+  });
 }
 
 /** A hard link out of a read-only mount would make its files writable. */

@@ -1,4 +1,4 @@
-// The files that the ready-made modules are timed on. The same seed gives the same bytes.
+// Logs and tables for the benchmarks. The same seed gives the same bytes.
 import { appendFileSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 
