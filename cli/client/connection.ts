@@ -27,6 +27,8 @@ export interface Content {
   alsoStatus?: number;
   /** Whether the request is idempotent, and so safe to retry. */
   isRepeatable?: boolean;
+  /** Whether a reply says that a part of the work failed for now. The last such reply is returned. */
+  isUnfinished?(reply: unknown): boolean;
   /** Extra time that the reply may take to begin. */
   graceMs?: number;
   signal?: AbortSignal;
@@ -51,6 +53,8 @@ const NO_WEBSOCKET = new DunlinError(
   "The request for a websocket reached the orchestrator as a plain request",
   "Have the proxy in front of the API pass on the headers Upgrade and Connection.",
 );
+
+const UNFINISHED = new DunlinError("ServiceUnavailable", "The request is not finished", "");
 
 /** Calls the API with `node:http`, since Node's `fetch` aborts a log that is idle for five minutes. */
 export class ApiConnection {
@@ -103,11 +107,14 @@ export class ApiConnection {
         wasReached && failures < (error instanceof SilenceError ? SILENT_TRIES_MAX : TRIES_MAX)
       );
     };
-    return retryRequest({ backoff: BACKOFF, shouldRetry }, async () =>
-      this.#readJson<T>(
-        await this.send(method, this.url(path, query), { ...content, isRepeatable }),
-      ),
-    );
+    let tries = 0;
+    return retryRequest({ backoff: BACKOFF, shouldRetry }, async () => {
+      tries++;
+      const response = await this.send(method, this.url(path, query), { ...content, isRepeatable });
+      const reply = await this.#readJson<T>(response);
+      if (tries < TRIES_MAX && content?.isUnfinished?.(reply)) throw UNFINISHED;
+      return reply;
+    });
   }
 
   submit<T>(method: string, path: string, fields: object): Promise<T> {

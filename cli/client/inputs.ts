@@ -105,6 +105,9 @@ export interface WorkflowInput extends Omit<JobInput, "Type" | "Tasks"> {
 /** A job, or its JSON or YAML. */
 export type JobSource = JobInput | WorkflowInput | string | Uint8Array;
 
+/** Jobs, or their text as a JSON array, JSON Lines or YAML documents. */
+export type BatchSource = readonly (JobInput | WorkflowInput)[] | string | Uint8Array;
+
 /** A file's bytes, or a file on disk, which is read piece by piece. */
 export type Upload = Uint8Array | { path: string } | { handle: FileHandle };
 
@@ -120,6 +123,8 @@ export interface SubmitOptions {
   /** Called when the upload of a large file is interrupted. The client goes on trying. */
   onInterrupted?(error: Error): void;
 }
+
+export type BatchOptions = Omit<SubmitOptions, "expectedVersion">;
 
 export interface ApplyOptions extends Omit<SubmitOptions, "idempotencyKey"> {
   /** The apply set that the job belongs to. Without it, the job stays in the set that it is in. */

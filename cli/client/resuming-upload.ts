@@ -4,6 +4,7 @@ import { DunlinError } from "../../core/base/errors.ts";
 import { KiB, MiB } from "../../core/base/units.ts";
 import { systemClock } from "../../core/platform/clock.ts";
 import type { ApiConnection } from "./connection.ts";
+import type { SubmitOptions } from "./inputs.ts";
 import type { LocalFile } from "./local-file.ts";
 import { OUTAGE_BACKOFF, OUTAGE_FAILURES_MAX, type RetryPolicy, retryStream } from "./retry.ts";
 
@@ -13,18 +14,35 @@ const QUICK_PIECE_MS = 2000;
 /** The last reply waits until the file is verified and stored, perhaps on an SD card or in S3. */
 const STORED_BYTES_PER_MS_MIN = 2000;
 
-interface UploadOptions {
-  namespace: string;
-  onSent(bytes: number): void;
-  onInterrupted?(error: Error): void;
+type UploadState = Pick<UploadView, "SHA256" | "Size" | "Received">;
+
+interface UploadOptions extends Pick<SubmitOptions, "onSent" | "onInterrupted"> {
+  /** By default the client's. */
+  namespace: string | undefined;
+}
+
+/** Uploads files in turn, and reports their progress as one. */
+export async function uploadEach(
+  api: ApiConnection,
+  uploads: { file: LocalFile; state: UploadState }[],
+  { onSent, ...options }: UploadOptions,
+): Promise<void> {
+  const totalBytes = uploads.reduce((sum, { file }) => sum + file.size, 0);
+  let doneBytes = 0;
+  for (const { file, state } of uploads) {
+    const report = (bytes: number): void => onSent?.(doneBytes + bytes, totalBytes);
+    await resumingUpload(api, file, state, options, report);
+    doneBytes += file.size;
+  }
 }
 
 /** Sends the rest of a file, and resumes after a cut connection or a restart of the orchestrator. */
-export async function resumingUpload(
+async function resumingUpload(
   api: ApiConnection,
   file: LocalFile,
-  { SHA256, Size, Received }: UploadView,
-  { namespace, onSent, onInterrupted }: UploadOptions,
+  { SHA256, Size, Received }: UploadState,
+  { namespace, onInterrupted }: UploadOptions,
+  onSent: (bytes: number) => void,
 ): Promise<void> {
   const buffer = new Uint8Array(Math.min(Size, PIECE_BYTES.max));
   let offset = Received;
@@ -32,7 +50,7 @@ export async function resumingUpload(
     api.json(
       "PATCH",
       `uploads/${SHA256}`,
-      { namespace, size: Size, offset },
+      { ...(namespace && { namespace }), size: Size, offset },
       {
         body: Readable.from([bytes], { objectMode: false }),
         headers: { "Content-Length": String(bytes.length) },

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import type {
   AppliedJobView,
   ApplyReply,
+  BatchReply,
   ComparisonReply,
   JobReply,
   PlanReply,
@@ -12,6 +13,7 @@ import type {
 import { itemPath, NO_TIMEOUT, NODE_QUERY } from "./base-client.ts";
 import type * as input from "./inputs.ts";
 import { JobsClient } from "./jobs-client.ts";
+import { sendBatch } from "./send-batch.ts";
 import { sendJob } from "./send-job.ts";
 
 /** The calls that take a job file or a query. */
@@ -29,6 +31,15 @@ export class SubmissionsClient extends JobsClient {
       stores: true,
       checksFirst: true,
     });
+  }
+
+  /** Submits many jobs in one request. A job that is refused does not throw: its item has an `Error`. */
+  submitBatch(
+    jobs: input.BatchSource,
+    uploads: input.Uploads = [],
+    options: input.BatchOptions = {},
+  ): Promise<BatchReply> {
+    return sendBatch(this.api, jobs, uploads, options);
   }
 
   /** Submits a job, and waits until it has ended, however it ends. */

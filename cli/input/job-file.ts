@@ -3,6 +3,7 @@ import { dirname, resolve } from "node:path";
 import { DunlinError, messageOf } from "../../core/base/errors.ts";
 import { quote, shellWord } from "../../core/base/messages.ts";
 import { DocumentError, type Path, type Problem } from "../../core/base/problems.ts";
+import { remembered } from "../../core/base/remembered.ts";
 import { Document } from "../../core/jobfile/document.ts";
 import { readSubmission, type Submission } from "../../core/jobfile/schema/job-schema.ts";
 import {
@@ -118,11 +119,7 @@ function once<Rest extends unknown[], T>(
   load: (path: string, ...rest: Rest) => T,
 ): (path: string, ...rest: Rest) => T {
   const byPath = new Map<string, T>();
-  return (path, ...rest) => {
-    const value = byPath.get(path) ?? load(path, ...rest);
-    byPath.set(path, value);
-    return value;
-  };
+  return (path, ...rest) => remembered(byPath, path, () => load(path, ...rest));
 }
 
 /** Finds the path of the first occurrence of `text` in a value. */

@@ -19,6 +19,7 @@ import { eventRoutes } from "./routes/events.ts";
 import { fleetRoutes } from "./routes/fleet.ts";
 import { handlerStateRoutes } from "./routes/handler-state.ts";
 import { interpreterRoutes } from "./routes/interpreters.ts";
+import { jobBatchRoutes } from "./routes/job-batches.ts";
 import { jobNodeRoutes } from "./routes/job-nodes.ts";
 import { jobRoutes } from "./routes/jobs.ts";
 import { loginRoutes } from "./routes/login.ts";
@@ -49,6 +50,7 @@ import { serveDashboard } from "./serve-dashboard.ts";
 const TOPICS: Record<string, ((add: AddRoute, services: Services) => void)[]> = {
   Jobs: [
     jobRoutes,
+    jobBatchRoutes,
     planRoutes,
     applyRoutes,
     uploadRoutes,

@@ -3,6 +3,7 @@ import * as replies from "../../core/api/replies/index.ts";
 import { JOB_PARTS } from "../../core/jobfile/schema/job-file-schema.ts";
 import { jobFields } from "../../core/jobfile/schema/job-schema.ts";
 import { type JsonSchema, JsonSchemaWriter } from "../../core/jobfile/schema/json-schema.ts";
+import { BATCH_JOBS_MAX } from "../../core/model/batch-limits.ts";
 import { DIGESTS_FIELD } from "../../core/model/uploads.ts";
 import { VERSION } from "../../core/platform/package.ts";
 import type { Route } from "./framework/operation.ts";
@@ -31,24 +32,37 @@ const WRAPPED_JOB = {
   required: ["Job"],
 };
 
+const JOBS = { type: "array", items: { oneOf: [JOB, WRAPPED_JOB] }, maxItems: BATCH_JOBS_MAX };
+
+/** A form with the files that one field's jobs name. */
+function formWith(field: string, schema: JsonSchema): Content {
+  const digests = {
+    type: "string",
+    description: "JSON that gives the SHA256 and Size of each uploaded file, by its name",
+  };
+  return {
+    "multipart/form-data": {
+      schema: {
+        type: "object",
+        properties: { [field]: schema, [DIGESTS_FIELD]: digests },
+        required: [field],
+        additionalProperties: FILE,
+      },
+    },
+  };
+}
+
 const BODIES: Record<NonNullable<Route["takes"]>, Content> = {
   job: {
     "application/json": { schema: { oneOf: [JOB, WRAPPED_JOB] } },
     "application/yaml": { schema: JOB },
-    "multipart/form-data": {
-      schema: {
-        type: "object",
-        properties: {
-          job: JOB,
-          [DIGESTS_FIELD]: {
-            type: "string",
-            description: "JSON that gives the SHA256 and Size of each uploaded file, by its name",
-          },
-        },
-        required: ["job"],
-        additionalProperties: FILE,
-      },
-    },
+    ...formWith("job", JOB),
+  },
+  jobs: {
+    "application/json": { schema: JOBS },
+    "application/jsonl": { schema: { type: "string", description: "One job on each line" } },
+    "application/yaml": { schema: { type: "string", description: "One job in each document" } },
+    ...formWith("jobs", JOBS),
   },
   module: { "multipart/form-data": { schema: writer.of(runFormSchema) } },
   text: { "text/plain": { schema: { type: "string" } } },

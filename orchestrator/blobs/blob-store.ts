@@ -169,8 +169,7 @@ export class BlobStore {
           digests.add(digest);
           return this.#turns.take(digest, () => this.size(digest));
         },
-        put: (bytes) => {
-          const digest = sha256(bytes);
+        put: (bytes, digest = sha256(bytes)) => {
           digests.add(digest);
           return this.put(bytes, digest);
         },

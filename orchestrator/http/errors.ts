@@ -30,14 +30,15 @@ export function answerErrors<E extends Env>(app: Hono<E>, logger: Logger): void 
   });
 }
 
-export function errorResponse(thrown: unknown, logger: Logger): Response {
+/** Logs an unexpected error, under the ID that the user is given. */
+export function errorBody(thrown: unknown, logger: Logger): ErrorBody {
   const RequestID = crypto.randomUUID();
   const error = toDunlinError(thrown);
   if (error.code === "InternalError") {
     const stack = thrown instanceof Error ? thrown.stack : messageOf(thrown);
     logger.error({ requestId: RequestID, error: stack }, "A request failed");
   }
-  const body: ErrorBody = {
+  return {
     Status: STATUS_OF[error.code],
     Code: error.code,
     Message: error.message,
@@ -48,10 +49,14 @@ export function errorResponse(thrown: unknown, logger: Logger): Response {
     Component: "Orchestrator",
     RequestID,
   };
+}
+
+export function errorResponse(thrown: unknown, logger: Logger): Response {
+  const body = errorBody(thrown, logger);
   const headers = {
     "Content-Type": "application/json",
-    ...(error.retryable && { "Retry-After": "1" }),
-    ...(error.code === "Unauthorized" && { "WWW-Authenticate": "Bearer" }),
+    ...(body.Retryable && { "Retry-After": "1" }),
+    ...(body.Code === "Unauthorized" && { "WWW-Authenticate": "Bearer" }),
   };
   return new Response(`${JSON.stringify(body)}\n`, { status: body.Status, headers });
 }

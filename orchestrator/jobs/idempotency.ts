@@ -16,25 +16,35 @@ interface KeyRecord<T> {
   outcome: T;
 }
 
-/** Runs `work` unless the key was used today or yesterday. The key is stored in the work's commit. */
-export async function once<T>(
+/** Runs `work` unless the key was used for this job today or yesterday. */
+export function once<T>(
   transaction: Transaction,
   key: string,
   { spec, force }: Submission,
   work: () => Promise<T>,
 ): Promise<T> {
+  return onceFor(transaction, { key, namespace: spec.Namespace, request: [spec, force] }, work);
+}
+
+/** The key is stored in the work's commit. @throws if the key was used for another request. */
+export async function onceFor<T>(
+  transaction: Transaction,
+  { key, namespace, request }: { key: string; namespace: string; request: unknown },
+  work: () => Promise<T>,
+): Promise<T> {
   const day = Math.floor(transaction.now().steadyMs / DAY_MS);
-  const name = `${spec.Namespace}/${sha256(key)}`;
-  const fingerprint = fingerprintOf([spec, force]);
-  const seen =
-    (await transaction.get<KeyRecord<T>>(keys.idempotency(day, name))) ??
-    (await transaction.get<KeyRecord<T>>(keys.idempotency(day - 1, name)));
+  const name = `${namespace}/${sha256(key)}`;
+  const fingerprint = fingerprintOf(request);
+  const [today, yesterday] = await Promise.all(
+    [day, day - 1].map((each) => transaction.get<KeyRecord<T>>(keys.idempotency(each, name))),
+  );
+  const seen = today ?? yesterday;
   if (seen?.fingerprint === fingerprint) return seen.outcome;
   if (seen)
     throw new DunlinError(
       "ResourceInUse",
       "This Idempotency-Key was used for a different job",
-      "Use a new key for each job.",
+      "Use a new key for each job or batch.",
     );
   const outcome = await work();
   const record: KeyRecord<T> = { day, fingerprint, outcome };

@@ -61,6 +61,7 @@ test("every operation answers as the document says", async () => {
   await api.ok("PATCH", `uploads/${"0".repeat(64)}?size=2`, "a");
   await api.ok("POST", "jobs/apply?dry_run", job);
   await api.run(job);
+  await api.ok("POST", "jobs/batch", [{ ...job, Name: "one-of-many" }, {}]);
   await api.ok("POST", "jobs/apply?apply_set=set", job);
   await api.get("apply-sets/set");
   await api.ok("POST", "apply-sets/set/prune", { Namespace: "default", Name: "batch" });

@@ -84,7 +84,7 @@ test.for(yaml.filter(isSettings))("the agent takes the settings in $page", async
   const agent = program.commands.find((command) => command.name() === "agent");
   const path = join(scratch(), "settings.yaml");
   writeFileSync(path, text);
-  await applyFallback(program, agent, path);
+  await applyFallback(() => program, agent, path);
   const given = Object.keys(agent.opts()).filter(
     (key) => agent.getOptionValueSource(key) === "config",
   );

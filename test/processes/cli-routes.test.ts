@@ -15,6 +15,7 @@ import { namingService } from "../support/tunnels.ts";
 /** Routes that are another client's way to what a command does. */
 const FOR_OTHERS = {
   runModule: "curl's form of `dunlin run`",
+  submitBatch: "a program's form of `dunlin job run` on a file of many jobs",
   getHealth: "a supervisor's form of `dunlin status`",
   getJobSchema: "an editor's form of `dunlin job schema`, which needs no orchestrator",
   listLoginMethods: "for Bacalhau's CLI; ours has tokens",

@@ -3,6 +3,7 @@ import { jobFields } from "../../jobfile/schema/job-schema.ts";
 import { JOB_STATES } from "../../model/job.ts";
 import type { JobSpec } from "../../model/job-spec.ts";
 import { STEP_STATES } from "../../model/workflow.ts";
+import { ErrorBody } from "../error-body.ts";
 import { failureDetails, listingOf, nanoseconds, texts, textsByKey, time } from "./common.ts";
 import { DiffItem } from "./diff.ts";
 import { ExecutionView } from "./executions.ts";
@@ -82,6 +83,19 @@ export const SubmitReply = z.object({
   ...JobReply.partial().shape,
 });
 export type SubmitReply = z.infer<typeof SubmitReply>;
+
+export const BatchItem = z.union([
+  SubmitReply.omit({ Job: true, Executions: true, History: true }),
+  z.object({ Error: ErrorBody }),
+]);
+export type BatchItem = z.infer<typeof BatchItem>;
+
+export const BatchReply = z.object({
+  Accepted: z.int(),
+  Refused: z.int(),
+  Items: z.array(BatchItem).describe("The answer for each job, in the order of the request"),
+});
+export type BatchReply = z.infer<typeof BatchReply>;
 
 export const ValidationReply = z.object({
   Job: jobSpec,

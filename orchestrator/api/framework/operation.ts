@@ -22,7 +22,7 @@ export interface Operation<Fields = unknown, Reply extends ReplyName = ReplyName
   /** The schema of a small JSON or YAML body. An empty body counts as `{}`. */
   fields?: z.ZodType<Fields>;
   /** The kind of body that the handler reads itself. */
-  takes?: "job" | "module" | "text" | "archive" | "component" | "file";
+  takes?: "job" | "jobs" | "module" | "text" | "archive" | "component" | "file";
   reply?: Reply;
   /** The media types of a response that is not JSON. */
   streams?: string[];

@@ -32,9 +32,9 @@ import {
   withUploadedModules,
 } from "../../../core/model/uploads.ts";
 import { jobsOf } from "../../../core/model/workflow.ts";
-import { sha256 } from "../../../core/platform/ids.ts";
 import { PACKAGE_ROOT } from "../../../core/platform/package.ts";
 import type { BlobStore } from "../../blobs/blob-store.ts";
+import { digestOf } from "./digests.ts";
 import { checkManagedFiles } from "./managed-files.ts";
 import { rareFeaturesOf } from "./module-features.ts";
 import { scriptOf } from "./scripts.ts";
@@ -50,7 +50,8 @@ const WORKFLOW_BYTES_MAX = 256 * KiB;
 /** By their names in the job: the files that came with it, and those that were uploaded before. */
 export type Uploads = ReadonlyMap<string, Uint8Array | FileDigest>;
 
-export interface JobBlobs extends Pick<BlobStore, "size" | "put" | "read"> {
+export interface JobBlobs extends Pick<BlobStore, "size" | "read"> {
+  put(bytes: Uint8Array, digest: string): Promise<string>;
   /** A dry run needs only the digests of the files that are uploaded separately. */
   isDryRun?: boolean;
 }
@@ -82,7 +83,7 @@ export async function storeInlineContent(
     }
     const content = "bytes" in found ? found : await readUploaded(found, blobs);
     const { bytes, mediaType } = script ? await script.compile(content) : content;
-    const digest = sha256(bytes);
+    const digest = digestOf(bytes);
     const WasmFeatures = modules.includes(source) && !script ? rareFeaturesOf(bytes, digest) : [];
     const needs = WasmFeatures.length > 0 && { WasmFeatures };
     if (bytes.length <= Math.min(INLINE_BYTES_MAX, INLINE_TOTAL_BYTES_MAX - inlineBytes)) {
@@ -103,7 +104,7 @@ export async function storeInlineContent(
     if (large.has(digest)) return large.get(digest);
     return (await blobs.size(digest)) === undefined ? undefined : buffer(blobs.read(digest));
   });
-  for (const bytes of large.values()) await blobs.put(bytes);
+  for (const [digest, bytes] of large) await blobs.put(bytes, digest);
   return spec;
 }
 

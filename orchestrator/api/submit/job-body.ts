@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { DunlinError, invalid } from "../../../core/base/errors.ts";
 import { quote } from "../../../core/base/messages.ts";
-import { Document, parseDocument } from "../../../core/jobfile/document.ts";
+import { Document, parseDocument, type Source } from "../../../core/jobfile/document.ts";
 import { placeholderWarnings } from "../../../core/jobfile/placeholder-warning.ts";
 import { fields, integer, validate } from "../../../core/jobfile/schema/fields.ts";
 import { readSubmission, type Submission } from "../../../core/jobfile/schema/job-schema.ts";
@@ -39,7 +39,7 @@ export async function readJobBody(
 }
 
 /** A job may name an upload by its file name, or by its field's name, which can hold a path. */
-function uploadsOf(parts: Part[]): Uploads {
+export function uploadsOf(parts: Part[]): Uploads {
   const names = parts.map(({ fileName }) => fileName);
   const uploads = new Map<string, Uint8Array | FileDigest>();
   for (const { fileName, bytes } of parts) {
@@ -58,9 +58,10 @@ function digestsIn(bytes: Uint8Array): Record<string, FileDigest> {
   return digests;
 }
 
-function readJob(bytes: Uint8Array, namespace: string | undefined): Submission {
-  const hint = "Send one job at a time, or use `dunlin job run`, which submits each in turn.";
-  const submission = Document.onlyIn(bytes, hint).read((job) => readSubmission(job, namespace));
+export function readJob(source: Source, namespace: string | undefined): Submission {
+  const hint =
+    "Send one job at a time, post them all to /jobs/batch, or use `dunlin job run`, which submits each in turn.";
+  const submission = Document.onlyIn(source, hint).read((job) => readSubmission(job, namespace));
   const warnings = [...submission.warnings, ...placeholderWarnings(submission.spec)];
   return { ...submission, warnings };
 }

@@ -1,3 +1,4 @@
+import { remembered } from "../../../core/base/remembered.ts";
 import { KiB } from "../../../core/base/units.ts";
 import {
   ARCHIVE_MEDIA_TYPE,
@@ -7,7 +8,7 @@ import {
 import type { ScriptParams } from "../../../core/model/task/engines/script.ts";
 import type { Spec, Task } from "../../../core/model/task/task.ts";
 import { compileScript } from "../../../core/platform/compile-script.ts";
-import { sha256 } from "../../../core/platform/ids.ts";
+import { digestOf } from "./digests.ts";
 
 /** Turns a script as it was sent into what a node runs. */
 type Compiler = (name: string, content: Content) => Content | Promise<Content>;
@@ -20,6 +21,8 @@ const LANGUAGES = new Map<string, { codeName: string; compile: Compiler }>([
 
 const CACHED = { count: 64, bytesEach: 256 * KiB };
 const compiled = new Map<string, Uint8Array>();
+/** By name, the outcomes for a request's file. The jobs of a batch share them, even large ones and errors. */
+const ofRequest = new WeakMap<Uint8Array, Map<string, Promise<Uint8Array>>>();
 
 /** Gives a task's `Code` a `File`, in place. Returns the script's source and how to compile its content. */
 export function scriptOf({
@@ -46,9 +49,14 @@ function markArchive(_name: string, { bytes, mediaType }: Content): Content {
 }
 
 async function compileJavaScript(name: string, { bytes, mediaType }: Content): Promise<Content> {
-  const key = `${sha256(bytes)} ${name}`;
+  const byName = remembered(ofRequest, bytes, () => new Map());
+  return { bytes: await remembered(byName, name, () => compileCached(name, bytes)), mediaType };
+}
+
+async function compileCached(name: string, bytes: Uint8Array): Promise<Uint8Array> {
+  const key = `${digestOf(bytes)} ${name}`;
   const result = compiled.get(key) ?? (await compileScript({ name, bytes }));
   if (compiled.size >= CACHED.count) compiled.clear();
   if (result.length <= CACHED.bytesEach) compiled.set(key, result);
-  return { bytes: result, mediaType };
+  return result;
 }

@@ -4,7 +4,6 @@ import type { JobSpec } from "../../../core/model/job-spec.ts";
 import { queueOf } from "../../../core/model/queue.ts";
 import { blobsNamedBy, uploadsNamedBy } from "../../../core/model/uploads.ts";
 import { jobsOf } from "../../../core/model/workflow.ts";
-import { sha256 } from "../../../core/platform/ids.ts";
 import { requireNamespace } from "../../access/caller.ts";
 import { pinJobSources } from "../../jobs/job-inputs.ts";
 import type { Submitted } from "../../jobs/jobs.ts";
@@ -48,7 +47,12 @@ export async function submit(
   await checkJob(services, c, submission.spec);
   await services.requireSpace();
   return services.blobs.holding(async (held) => {
-    const spec = await complete(services, c, { submission, uploads }, held);
+    const spec = await completeJob(
+      services,
+      { submission, uploads },
+      asSeenBy(c, services, held),
+      held,
+    );
     const { jobs, fileUploads } = services;
     const submitted = await jobs.submit({ ...submission, spec }, c.var.caller.name, key, expected);
     await fileUploads.release(spec.Namespace, blobsNamedBy(spec));
@@ -68,7 +72,7 @@ export async function dryRunSubmit(
   return {
     ...submission,
     files: uploadsNamedBy(submission.spec),
-    spec: await complete(services, c, { submission, uploads }, blobs),
+    spec: await completeJob(services, { submission, uploads }, asSeenBy(c, services, blobs), blobs),
     unsaved: blobs.unsaved,
   };
 }
@@ -84,22 +88,21 @@ export function dryRunBlobs({ blobs }: Services): DryRunBlobs {
     unsaved,
     isDryRun: true,
     size: (digest) => blobs.size(digest),
-    async put(bytes) {
-      const digest = sha256(bytes);
+    async put(bytes, digest) {
       unsaved.set(digest, bytes);
       return digest;
     },
   };
 }
 
-/** Returns the job with references to its files and to its interpreter. */
-async function complete(
+/** Returns the job with references to its files, which must be among `seen`, and to its interpreter. */
+export async function completeJob(
   services: Services,
-  c: RouteContext,
-  body: { submission: Submission; uploads: Uploads },
+  { submission, uploads }: { submission: Submission; uploads: Uploads },
+  seen: JobBlobs,
   blobs: WritableBlobs,
 ): Promise<JobSpec> {
-  const spec = await storeFiles(services, c, body, blobs);
+  const spec = await storeInlineContent(submission.spec, uploads, seen);
   await resolveReferences(services, spec, blobs);
   return spec;
 }
@@ -125,14 +128,14 @@ export async function resolveReferences(
 }
 
 /** Hides the blobs that belong to none of the caller's namespaces. */
-function asSeenBy(
+export function asSeenBy(
   c: RouteContext,
   { blobOwners, blobs: all }: Services,
   blobs: WritableBlobs,
 ): JobBlobs {
   return {
     ...blobs,
-    read: (digest) => all.read(digest),
+    read: (digest, offset) => all.read(digest, offset),
     async size(digest) {
       const isOwn = await blobOwners.include(digest, c.var.caller.namespaces);
       return isOwn ? blobs.size(digest) : undefined;

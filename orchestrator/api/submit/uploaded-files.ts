@@ -19,7 +19,7 @@ export interface Uploaded extends FileDigest {
 
 type Blobs = Pick<BlobStore, "read">;
 
-const WASM_HEADER_BYTES = 8;
+export const WASM_HEADER_BYTES = 8;
 const CODE_BYTES_MAX = { script: UPLOAD_BYTES_MAX, module: MODULE_BYTES_MAX };
 
 /** A scan needs the whole module in memory, so only one runs at a time. */
