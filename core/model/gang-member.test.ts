@@ -4,7 +4,7 @@ import { memberName, rolesOf } from "./gang.ts";
 import { memberSpec } from "./gang-member.ts";
 
 /** Each member's task, by its name. Partition 0 is at 10.0.0.1:20000, 1 at 10.0.0.2:20001, and so on. */
-function membersOf(Gang, roles, { absent = [], network = "10.0.0." } = {}) {
+function membersOf(Gang, roles, { absent = [], network = "10.0.0.", hosts = [], ports = [] } = {}) {
   const Tasks = Object.entries(roles).map(([Name, fields]) => ({
     Name,
     Engine: { Type: "docker", Params: { Image: "box" } },
@@ -19,8 +19,8 @@ function membersOf(Gang, roles, { absent = [], network = "10.0.0." } = {}) {
       partition,
       nodeId: "pi",
       ...(all[partition].task.Network.Type === "Full" && {
-        address: `${network}${partition + 1}`,
-        port: 20_000 + partition,
+        address: hosts[partition] ?? `${network}${partition + 1}`,
+        port: ports[partition] ?? 20_000 + partition,
       }),
     }));
   return Object.fromEntries(
@@ -129,10 +129,24 @@ test("elastic PyTorch meets at its first worker, and leaves ranks to torchrun", 
     PET_RDZV_ENDPOINT: "10.0.0.1:20000",
     PET_RDZV_ID: "j-1",
     PET_RDZV_CONF: "is_host=0",
+    PET_MAX_RESTARTS: "10",
+    TORCH_DISABLE_SHARE_RDZV_TCP_STORE: "1",
     PET_LOCAL_ADDR: "10.0.0.2",
     PYTHONUNBUFFERED: "1",
   });
   expect(members["worker-0"].PET_RDZV_CONF).toBe("is_host=1");
+});
+
+test("elastic PyTorch's members on one host get different names, which sort after any address", () => {
+  const hosts = ["10.0.0.1", "10.0.0.1", "10.0.0.2", "fd00::1", "10.0.0.1"];
+  const namesIn = (gang) =>
+    Object.values(wiringOf("pytorch", { worker: 4, master: 1 }, { gang, hosts })).map(
+      ({ PET_LOCAL_ADDR }) => PET_LOCAL_ADDR,
+    );
+  const names = namesIn({ Elastic: true });
+  expect(names).toEqual(["~worker-0", "~worker-1", "10.0.0.2", "fd00::1", "10.0.0.1"]);
+  expect(names.toSorted().slice(-2)).toEqual(names.slice(0, 2));
+  expect(namesIn({})).toEqual(hosts);
 });
 
 test("TensorFlow gets its cluster, unless it is alone", () => {
@@ -181,11 +195,12 @@ test.for([
 
 test("XGBoost's workers follow its master", () => {
   const world = { MASTER_ADDR: "10.0.0.1", MASTER_PORT: "20000", PYTHONUNBUFFERED: "1" };
-  expect(wiringOf("xgboost", { master: 1, worker: 2 })["worker-1"]).toEqual({
+  const ports = [20_000, 20_001, 20_001];
+  expect(wiringOf("xgboost", { master: 1, worker: 2 }, { ports })["worker-1"]).toEqual({
     ...world,
     WORLD_SIZE: "3",
     RANK: "2",
-    WORKER_PORT: "20002",
+    WORKER_PORT: "20001",
     WORKER_ADDRS: "10.0.0.2,10.0.0.3",
   });
   expect(wiringOf("xgboost", { master: 1 })["master-0"]).toEqual({
@@ -193,6 +208,12 @@ test("XGBoost's workers follow its master", () => {
     WORLD_SIZE: "1",
     RANK: "0",
   });
+});
+
+test("XGBoost gets no list of workers if one port does not reach them all", () => {
+  const members = Object.values(wiringOf("xgboost", { master: 1, worker: 2 }));
+  expect(members.map(({ WORKER_PORT }) => WORKER_PORT)).toEqual(["20001", "20001", "20002"]);
+  for (const member of members) expect(member).not.toHaveProperty("WORKER_ADDRS");
 });
 
 test("Paddle has servers and trainers only with a master", () => {

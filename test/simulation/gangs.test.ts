@@ -326,3 +326,47 @@ test("each run of a cron job is a gang, and a new version starts over with all m
   await submitted(fleet, { Name: "solver", ...workers(2, { CPU: 0.9 }) });
   expect(fleet.running(id)).toMatchObject([{ version: 2 }, { version: 2 }]);
 });
+
+describe("XGBoost's workers", () => {
+  const [A, B] = ["10.0.0.1", "10.0.0.2"];
+
+  /** Each worker's variables, on nodes at those addresses. A node has room for two members. */
+  async function workersOn(addresses, Count, { Gang, ...job } = {}) {
+    const fleet = await start(addresses.length, (index) => ({
+      info: { network: "all", address: addresses[index] },
+    }));
+    const role = { ms: LONG, Network: { Type: "Full" } };
+    const roles = { worker: { ...role, Count }, master: role };
+    const id = await submitted(fleet, { roles, Gang: { Framework: "xgboost", ...Gang }, ...job });
+    const envs = fleet.running().map(({ env }) => env);
+    expect(envs, fleet.job(id).message).toHaveLength(Count + 1);
+    expect(new Set(envs[0].DUNLIN_PEERS.split(",")).size).toBe(Count + 1);
+    return envs.filter(({ DUNLIN_ROLE }) => DUNLIN_ROLE === "worker");
+  }
+
+  test.for([
+    ["two nodes", [A, B], {}],
+    ["nodes that share an address", [A, A, A, B], {}],
+    ["a gang that may start with fewer", [A, A, A, B], { MinAvailable: 2 }],
+  ])("get a host each and one port, with %s", async ([, addresses, Gang]) => {
+    for (const env of await workersOn(addresses, 2, { Gang })) {
+      const hosts = env.WORKER_ADDRS.split(",");
+      expect(hosts.toSorted()).toEqual([A, B]);
+      expect(hosts.map((host) => `${host}:${env.WORKER_PORT}`).join()).toBe(
+        env.DUNLIN_PEERS_worker,
+      );
+    }
+  });
+
+  test.for([
+    ["there are too few hosts", [A, B], {}],
+    ["the job packs", [A, B, "10.0.0.3"], { Placement: "pack" }],
+  ])("share a host on different ports if %s", async ([, addresses, job]) => {
+    const envs = await workersOn(addresses, 3, job);
+    expect(new Set(envs.map(({ DUNLIN_HOST }) => DUNLIN_HOST)).size).toBe(2);
+    for (const env of envs) {
+      expect(env).not.toHaveProperty("WORKER_ADDRS");
+      expect(env.DUNLIN_PEERS_worker.split(",")).toContain(`${env.DUNLIN_HOST}:${env.WORKER_PORT}`);
+    }
+  });
+});

@@ -44,6 +44,8 @@ export interface Framework {
   endsAsOne?: boolean;
   /** Members listen on nothing but the gang's port, which is all that a bridge lets in. */
   usesOnePort?: boolean;
+  /** The role whose members are all expected at one port, each on a host of its own. */
+  sharedPortRole?: string;
   CleanUp: GangRules["CleanUp"];
   RestartPolicy?: RestartPolicy;
   takesNewMembers?: boolean;
@@ -52,6 +54,9 @@ export interface Framework {
 
 const MPI_HOSTS = "/etc/mpi/hostfile";
 const MPI_SSH_CONFIG = "/etc/mpi/ssh_config";
+
+/** When a member leaves, the others' processes fail. Torchrun's default of 0 would end them all. */
+const TORCH_RESTARTS_MAX = 10;
 
 const TABLE = {
   pytorch: {
@@ -73,6 +78,10 @@ const TABLE = {
             PET_RDZV_ID: jobId,
             // torchrun would guess by the host's name, which seldom resolves to this address.
             PET_RDZV_CONF: `is_host=${Number(self.rank === first.rank)}`,
+            PET_LOCAL_ADDR: torchNodeName(topology, first),
+            PET_MAX_RESTARTS: String(TORCH_RESTARTS_MAX),
+            // A shared store's address is announced only once, so a later member would wait for it in vain.
+            TORCH_DISABLE_SHARE_RDZV_TCP_STORE: "1",
           }
         : {
             ...worldOf(topology, first),
@@ -82,7 +91,7 @@ const TABLE = {
             PET_MASTER_ADDR: first.host,
             PET_MASTER_PORT: String(first.port),
           };
-      return { env: { ...rendezvous, PET_LOCAL_ADDR: self.host, PYTHONUNBUFFERED: "1" } };
+      return { env: { PET_LOCAL_ADDR: self.host, ...rendezvous, PYTHONUNBUFFERED: "1" } };
     },
   },
   tensorflow: {
@@ -141,18 +150,18 @@ const TABLE = {
     required: ["master"],
     single: ["master"],
     decisive: ["master"],
+    sharedPortRole: "worker",
     CleanUp: "Wait",
     wire(topology) {
       const workers = inRole(topology, "worker");
+      const listener = topology.self.role === "worker" ? topology.self : workers[0];
+      // The list has no ports. If they differ, a program that used it would hang or mix up ranks.
+      const hasOnePort = new Set(workers.map(({ port }) => port)).size === 1;
       return {
         env: {
           ...worldOf(topology, leaderOf(topology, "master")),
-          ...(workers[0] && {
-            WORKER_PORT: String(
-              (topology.self.role === "worker" ? topology.self : workers[0]).port,
-            ),
-            WORKER_ADDRS: workers.map(({ host }) => host).join(),
-          }),
+          ...(listener && { WORKER_PORT: String(listener.port) }),
+          ...(hasOnePort && { WORKER_ADDRS: workers.map(({ host }) => host).join() }),
           PYTHONUNBUFFERED: "1",
         },
       };
@@ -252,6 +261,11 @@ export type FrameworkName = keyof typeof TABLE;
 /** How each framework expects its processes to find each other. */
 export const FRAMEWORKS: Readonly<Record<FrameworkName, Framework>> = TABLE;
 
+/** Whether the task is the role whose members listen on the same port. */
+export function sharesPort(framework: FrameworkName | undefined, { Name }: Task): boolean {
+  return framework !== undefined && FRAMEWORKS[framework].sharedPortRole === Name;
+}
+
 function inRole({ peers }: GangTopology, role: string): Peer[] {
   return peers.filter((peer) => peer.role === role);
 }
@@ -274,6 +288,15 @@ function worldOf(topology: GangTopology, leader: Peer): Record<string, string> {
     WORLD_SIZE: String(topology.peers.length),
     RANK: String(rankAfter(topology, leader)),
   };
+}
+
+/**
+ * Torchrun tells its nodes apart by address and process ID, which are equal for two containers on
+ * one host. It connects only to the address that sorts first, so these get names that sort last.
+ */
+function torchNodeName({ self, peers }: GangTopology, leader: Peer): string {
+  const sharesHost = peers.some(({ rank, host }) => rank !== self.rank && host === self.host);
+  return sharesHost && self.rank !== leader.rank ? `~${self.role}-${self.index}` : self.host;
 }
 
 /** The task's torchrun processes. `auto` and `gpu` are known only on the node, and count as one. */

@@ -1,6 +1,7 @@
 import { groupBy } from "../../../core/base/group-by.ts";
 import { plural } from "../../../core/base/messages.ts";
 import { needsOf, reservationOf } from "../../../core/model/fit.ts";
+import { sharesPort } from "../../../core/model/gang/frameworks.ts";
 import { roleAt, rolesOf } from "../../../core/model/gang.ts";
 import type { Job } from "../../../core/model/job.ts";
 import type { GangSpec, JobSpec } from "../../../core/model/job-spec.ts";
@@ -168,6 +169,17 @@ function placeAll(
       b.resources.CPU - a.resources.CPU ||
       b.resources.Memory - a.resources.Memory,
   );
+  // Separate hosts are only a preference, so nothing is reserved or preempted for them.
+  const apart = assumptions ? [] : hardestFirst.filter((each) => prefersOwnHost(job.spec, each));
+  if (apart.length > 1) {
+    const placement = new TrialPlacement(draft, job);
+    const others = hardestFirst.filter((request) => !apart.includes(request));
+    if (
+      apart.every((request) => placeOnOwnHost(job, placement, request)) &&
+      others.every((request) => placement.place(request, { spreads: true }))
+    )
+      return placement;
+  }
   for (const spreads of job.spec.Placement === "pack" ? [false] : [true, false]) {
     const placement = new TrialPlacement(draft, job, assumptions);
     if (hardestFirst.every((request) => placement.place(request, { spreads }))) return placement;
@@ -175,11 +187,38 @@ function placeAll(
   return undefined;
 }
 
-function placeAny({ spec }: Job, placement: TrialPlacement, requests: PlacementRequest[]): void {
+function placeAny(job: Job, placement: TrialPlacement, requests: PlacementRequest[]): void {
+  const { spec } = job;
   const full = new Set<Task>();
   for (const request of requests) {
     const { task } = roleAt(spec, request.partition);
-    if (!full.has(task) && !placement.place(request, { spreads: spec.Placement !== "pack" }))
-      full.add(task);
+    if (full.has(task)) continue;
+    if (prefersOwnHost(spec, request) && placeOnOwnHost(job, placement, request)) continue;
+    if (!placement.place(request, { spreads: spec.Placement !== "pack" })) full.add(task);
   }
+}
+
+function prefersOwnHost(
+  spec: JobSpec,
+  { partition }: Pick<PlacementRequest, "partition">,
+): boolean {
+  return (
+    spec.Placement !== "pack" && sharesPort(spec.Gang?.Framework, roleAt(spec, partition).task)
+  );
+}
+
+/** Places a member at an address that no other of its role has. Several nodes may have one address. */
+function placeOnOwnHost(
+  { spec }: Job,
+  placement: TrialPlacement,
+  request: PlacementRequest,
+): boolean {
+  const nodeIds = new Set(
+    placement.allocations.filter((each) => prefersOwnHost(spec, each)).map(({ nodeId }) => nodeId),
+  );
+  const taken = new Set(
+    request.nodes.filter(({ node }) => nodeIds.has(node.id)).map(({ node }) => node.info.address),
+  );
+  const nodes = request.nodes.filter(({ node }) => !taken.has(node.info.address));
+  return placement.place({ ...request, nodes }, { spreads: true });
 }

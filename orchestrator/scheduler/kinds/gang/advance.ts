@@ -39,6 +39,7 @@ import {
   runsByPartition,
   startDeadline,
 } from "./members.ts";
+import { withSharedPort } from "./shared-port.ts";
 
 interface Wait {
   partitions: number[];
@@ -168,8 +169,10 @@ function addMembers(
       }),
     };
   });
-  const members = [...formation.members, ...joining].sort((a, b) => a.partition - b.partition);
-  draft.amendJob(job, { gang: { ...gangStateOf(job), formation: { ...formation, members } } });
+  const all = [...formation.members, ...joining].sort((a, b) => a.partition - b.partition);
+  const { members, warning } = withSharedPort(job.spec, all);
+  const state = { ...gangStateOf(job), formation: { ...formation, members } };
+  draft.amendJob(job, { gang: state }, warning, "Scheduling");
 }
 
 /** Starts the gang once all members have bid, and updates the job's state. Returns its deadlines. */
