@@ -12,6 +12,6 @@ for name in "$@"; do
     exit 1
   }
   rm -rf "$prefix"
-  micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge --file "$wanted"
+  PIP_ROOT_USER_ACTION=ignore micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge --file "$wanted"
   cp "$wanted" "$prefix/"
 done

@@ -3,7 +3,7 @@ import { hasDocker } from "../support/docker.ts";
 import { hasEnvironment, runExample, useTwoHosts } from "../support/frameworks.ts";
 
 describe.skipIf(!hasDocker() || !hasEnvironment("dask"))("Dask", () => {
-  const startFleet = useTwoHosts();
+  const { startFleet } = useTwoHosts();
 
   test("the example adds up numbers on two hosts", async () => {
     const log = await runExample(await startFleet(), "dask/job.yaml");

@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { cpSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, readFileSync, realpathSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { beforeAll, expect } from "vitest";
 import { clusterOf } from "./cluster.ts";
@@ -7,7 +7,9 @@ import { useDocker } from "./docker.ts";
 import { available, fromRoot, outputOf, scratch } from "./environment.ts";
 import { dunlin } from "./processes.ts";
 
-const ENVIRONMENTS = fromRoot(".ci/tools/frameworks");
+const INSTALLED = fromRoot(".ci/tools/frameworks");
+/** An environment's scripts name their interpreter by its real path. */
+const ENVIRONMENTS = existsSync(INSTALLED) ? realpathSync(INSTALLED) : INSTALLED;
 const ADDRESSES = { east: "10.77.0.1", west: "10.77.0.2" };
 
 /** What conda-forge's programs expect of a system. */
@@ -43,12 +45,17 @@ export function useTwoHosts() {
     for (const [name, host] of Object.entries(hosts)) {
       ip(host, `address add ${ADDRESSES[name]}/24 dev lan`);
       ip(host, "link set lan up");
+      // Each test's orchestrator gives out the same ports, and LightGBM can't bind one in TIME_WAIT.
+      const [command, ...words] = host.onHost;
+      execFileSync(command, [...words, "tee", "/proc/sys/net/ipv4/tcp_max_tw_buckets"], {
+        input: "0",
+      });
       host.importWith(root, "debian:12-slim");
     }
   });
 
   /** An agent for each host, with two cores to give. */
-  return async function startFleet() {
+  async function startFleet() {
     const agents = Object.entries(hosts).map(([name, { socket }]) => [
       name,
       {
@@ -59,24 +66,32 @@ export function useTwoHosts() {
       },
     ]);
     return (await clusterOf(Object.fromEntries(agents))).api;
-  };
+  }
+  return { hosts, startFleet };
 }
 
-/** Runs a job of `gang-examples` with only its environment's path changed, and answers with its log. */
-export async function runExample(api, file) {
+/** Submits a job of `gang-examples`, with its environment's path changed and any `edit` made. */
+export async function submitExample(api, file, edit = (text) => text) {
   const directory = scratch();
   cpSync(fromRoot("gang-examples", dirname(file)), join(directory, dirname(file)), {
     recursive: true,
   });
   const path = join(directory, file);
-  writeFileSync(path, readFileSync(path, "utf8").replaceAll("/opt/envs", ENVIRONMENTS));
+  writeFileSync(path, edit(readFileSync(path, "utf8")).replaceAll("/opt/envs", ENVIRONMENTS));
   const { code, stderr } = await dunlin(["job", "run", "--detach", path], {
     env: { DUNLIN_API: api.url },
   }).done;
   expect(code, stderr).toBe(0);
-  const [{ ID }] = (await api.get("jobs")).Items;
-  const { Job } = await api.wait(ID);
-  const log = await api.logs(ID);
-  expect(Job.State.StateType, `${Job.State.Message}\n${log}`).toBe("Completed");
+  return (await api.get("jobs")).Items[0].ID;
+}
+
+/** The job's log, once the job has ended in that state. */
+export async function logAtEnd(api, id, state = "Completed") {
+  const { Job } = await api.wait(id);
+  const log = await api.logs(id);
+  expect(Job.State.StateType, `${Job.State.Message}\n${log}`).toBe(state);
   return log;
 }
+
+export const runExample = async (api, file, edit) =>
+  logAtEnd(api, await submitExample(api, file, edit));

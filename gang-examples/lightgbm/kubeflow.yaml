@@ -1,0 +1,28 @@
+# Kubeflow's variables give all workers one port, so each worker needs a host of its own.
+Type: batch
+Gang: { Framework: xgboost }
+Tasks:
+  - Name: master
+    Engine: &engine
+      Type: docker
+      Params:
+        Image: debian:12-slim
+        Entrypoint: [python, /train.py, --kubeflow]
+    Env: &env
+      PATH: /opt/envs/lightgbm/bin:/usr/bin:/bin
+      LD_LIBRARY_PATH: /opt/envs/lightgbm/lib
+    InputSources: &inputs
+      - Source: { Type: localDirectory, Params: { SourcePath: /opt/envs/lightgbm } }
+        Target: /opt/envs/lightgbm
+      - Source: { Type: inline, Params: { File: train.py } }
+        Target: /train.py
+    Network: { Type: Full }
+    Resources: &resources { CPU: 1, Memory: 1GiB }
+
+  - Name: worker
+    Count: 2
+    Engine: *engine
+    Env: *env
+    InputSources: *inputs
+    Network: { Type: Full }
+    Resources: *resources

@@ -1,0 +1,26 @@
+Type: batch
+Gang: { Framework: tensorflow }
+Tasks:
+  - Name: chief
+    Engine: &engine
+      Type: docker
+      Params:
+        Image: debian:12-slim
+        Entrypoint: [python, /mirrored.py]
+    Env: &env
+      PATH: /opt/envs/tensorflow/bin:/usr/bin:/bin
+      LD_LIBRARY_PATH: /opt/envs/tensorflow/lib
+    InputSources: &inputs
+      - Source: { Type: localDirectory, Params: { SourcePath: /opt/envs/tensorflow } }
+        Target: /opt/envs/tensorflow
+      - Source: { Type: inline, Params: { File: mirrored.py } }
+        Target: /mirrored.py
+    Network: { Type: Full }
+    Resources: &resources { CPU: 2, Memory: 2GiB }
+
+  - Name: worker
+    Engine: *engine
+    Env: *env
+    InputSources: *inputs
+    Network: { Type: Full }
+    Resources: *resources
