@@ -57,6 +57,7 @@ export interface AgentOptions extends Omit<TaskRunnerOptions, "node">, VaultSett
   disconnectReason?(): DisconnectReason;
   checkIn?(): Promise<boolean>;
   onHttpsUrls?(urls: string[]): void;
+  onExecutionGone?(): void;
   /** Called at each heartbeat, to find what has changed since `info`. */
   readInfo(): Promise<NodeInfo>;
   readVitals(reserved: Resources): Promise<Vitals>;
@@ -144,7 +145,10 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     callbacks,
     clockSkewMs,
     retained: options.retained,
-    onGone: forgetUnneeded,
+    onGone() {
+      forgetUnneeded();
+      options.onExecutionGone?.();
+    },
   });
   await supervisor.resume();
   forgetUnneeded();

@@ -36,7 +36,7 @@ import { localSource } from "./sources/local.ts";
 import type { PathPolicy } from "./sources/path-policy.ts";
 import type { Source, Sources } from "./sources/source.ts";
 import { preSignedSource, urlSource } from "./sources/url.ts";
-import { INPUTS_DIRECTORY } from "./store/layout.ts";
+import { INPUTS_DIRECTORY, keys } from "./store/layout.ts";
 
 const DEFAULT_UPLOAD_TIMEOUT_MS = 600_000;
 
@@ -128,8 +128,23 @@ export async function openCapabilities(
   );
   await docker.start();
   const containerCores = (): number => docker.reservedCores;
+  const usage = {
+    wasUsed: (await store.get(keys.hasRunWasm)) === true,
+    // If this write is lost, only the first job after a restart is slower.
+    onFirstUse: (): void =>
+      void store.commit([{ key: keys.hasRunWasm, value: true }], { sync: false }).catch(() => {}),
+  };
   const wasm = cleanup.add(
-    new WasmEngine({ clock, logger, cache, ports, runnerCommand, containerCores, nodeLabels }),
+    new WasmEngine({
+      clock,
+      logger,
+      cache,
+      ports,
+      runnerCommand,
+      containerCores,
+      nodeLabels,
+      usage,
+    }),
   );
   const files = filesEngine({ clock, policy, nodeLabels });
   const link = { meter: uplink.meter, likelyMs };

@@ -25,6 +25,7 @@ import type { RecentLog } from "./debugging/recent-log.ts";
 import { DiskKeeper } from "./disk/disk-keeper.ts";
 import { openOrReplace } from "./disk/open-store.ts";
 import { queueDiskIn } from "./disk/queue-disk.ts";
+import { IdleCollector } from "./executions/idle-collector.ts";
 import { ownAddresses } from "./fingerprint/addresses.ts";
 import { readBoardId, readBootId } from "./fingerprint/board.ts";
 import { type CapacityCaps, fingerprint, type Offer } from "./fingerprint/node-info.ts";
@@ -259,6 +260,7 @@ function startWithIdentity(options: DeviceOptions, onNewIdentity: () => void): P
         allowedForwards: options.allowedForwards ?? [],
         ports: capabilities.ports,
       });
+    const collector = cleanup.add(new IdleCollector(clock));
     agent = await startAgent({
       ...platform,
       ...capabilities,
@@ -278,6 +280,7 @@ function startWithIdentity(options: DeviceOptions, onNewIdentity: () => void): P
       },
       checkIn: () => checkIn.checkIn(),
       onHttpsUrls: (urls) => void checkIn.updateHttpsUrls(urls),
+      onExecutionGone: () => collector.noteWork(),
       readInfo,
       async readVitals(reserved) {
         const vitals = await readOwnVitals();

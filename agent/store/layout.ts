@@ -9,6 +9,7 @@ export const keys = {
   callbackPort: "callback-port",
   adminLabels: "admins-labels",
   traffic: "traffic",
+  hasRunWasm: "has-run-wasm",
   trigger: (jobId = ""): string => `trigger/${jobId}`,
   image: (imageId = ""): string => `image/${imageId}`,
   imagePins: "image-pins",

@@ -55,7 +55,7 @@ export function ignoreFetchLoadError(): void {
   });
 }
 
-/** Does nothing unless the process was started with `mayCollect`. */
+/** Does nothing unless the process was started with `mayCollect`, or favours memory over speed. */
 export function collectGarbage(): void {
   globalThis.gc?.();
 }
@@ -78,10 +78,16 @@ export function commandToEvaluate({ name, executable }: Runtime, script: string)
  * since each message would cost twice as much without it.
  */
 export async function favourMemoryOverSpeed({ mayBeBusy }: { mayBeBusy: boolean }): Promise<void> {
+  const { Bun } = globalThis as { Bun?: { gc(isSynchronous: boolean): void } };
+  if (Bun) Object.assign(globalThis, { gc: () => Bun.gc(true) });
   if (currentRuntime.name !== "node") return;
   const { setFlagsFromString } = await import("node:v8");
+  const { runInNewContext } = await import("node:vm");
   const more = mayBeBusy ? ["--heap-growing-percent=50"] : ["--optimize-for-size", "--no-opt"];
-  for (const flag of ["--semi-space-growth-factor=1", ...more]) setFlagsFromString(flag);
+  for (const flag of ["--semi-space-growth-factor=1", "--expose-gc", ...more])
+    setFlagsFromString(flag);
+  // Only a context that is made after the flag was set has the function.
+  globalThis.gc ??= () => runInNewContext("gc()");
 }
 
 /** Reads a stdin that is a pipe. On Deno, `process.stdin` would keep the process alive after `destroy`. */

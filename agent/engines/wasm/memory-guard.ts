@@ -32,7 +32,7 @@ export function guardMemory(
   return () => alarm.clear();
 }
 
-function privateBytesOf(pid: number | undefined): number | undefined {
+export function privateBytesOf(pid: number | undefined): number | undefined {
   try {
     const kibibytes = /^RssAnon:\s*(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, "latin1"))?.[1];
     return kibibytes === undefined ? undefined : Number(kibibytes) * KiB;

@@ -7,17 +7,17 @@ const CORES = 2;
 const START_MS = 40;
 const HOUR_MS = 3_600_000;
 
-function poolOnVirtualTime() {
+function poolOnVirtualTime(startMs = START_MS) {
   const time = new VirtualTime();
   const { clock } = new Life(time);
   const alive = new Set();
   async function start() {
-    await sleep(clock, START_MS);
+    await sleep(clock, startMs);
     const runner = { isUsable: true, kill: async () => alive.delete(runner) };
     alive.add(runner);
     return runner;
   }
-  const pool = new RunnerPool(clock, start, CORES);
+  const pool = new RunnerPool(clock, { start, takeLast: (runner) => runner.kill() }, CORES);
   const counts = { begun: 0, ended: 0 };
   async function run(durationMs) {
     const runner = await pool.acquire(new AbortController().signal);
@@ -29,9 +29,9 @@ function poolOnVirtualTime() {
   return { time, alive, counts, run };
 }
 
-async function flood(clients, runMs) {
-  const { time, alive, counts, run } = poolOnVirtualTime();
-  await time.advance(START_MS);
+async function flood(clients, runMs, startMs = START_MS) {
+  const { time, alive, counts, run } = poolOnVirtualTime(startMs);
+  await time.advance(startMs);
   for (let client = 0; client < clients; client++)
     void (async () => {
       for (let count = 0; count < 50; count++) await run(runMs);
@@ -50,6 +50,10 @@ test.for([
 
 test("a flood of runs that each take longer than a start gets a runner for each client", async () => {
   expect(await flood(16, 100)).toBeGreaterThanOrEqual(16);
+});
+
+test("on a node where a start is slow too, such runs are served by one runner per core", async () => {
+  expect(await flood(16, 100, 400)).toBeLessThanOrEqual(CORES + 1);
 });
 
 test("short runs that come in waves are served by one runner per core", async () => {

@@ -3,16 +3,22 @@ import { Alarm, type Cancel, type Clock } from "../../../core/platform/clock.ts"
 import { type Deferred, deferred } from "../../../core/platform/promises.ts";
 import type { RunnerProcess } from "./runner-process.ts";
 
-/** An idle runner holds tens of MiB, which matters on a small device. */
+/** A runner that has been busy holds tens of MiB, which matters on a small device. */
 const IDLE_MS_MAX = 25_000;
-/** About how long a runner takes to start. */
-const START_MS = 50;
+/** The bounds on how long a runner's start is taken to last. It is slower on a small or busy node. */
+const START_MS = { min: 50, max: 500 };
 const LATEST_RUN_WEIGHT = 1 / 8;
+
+export interface RunnerSupply {
+  start(): Promise<RunnerProcess>;
+  /** Takes a runner whose retirement leaves the pool with no idle one. It must end or keep it. */
+  takeLast(runner: RunnerProcess): void;
+}
 
 /** Warm runner processes. The node's limit on executions bounds their number. */
 export class RunnerPool {
   readonly #clock: Clock;
-  readonly #start: () => Promise<RunnerProcess>;
+  readonly #supply: RunnerSupply;
   readonly #all = new Set<RunnerProcess>();
   readonly #idle: { runner: RunnerProcess; cancelExpiry: Cancel }[] = [];
   readonly #waiters: Deferred<RunnerProcess>[] = [];
@@ -23,14 +29,15 @@ export class RunnerPool {
   #reusedAtMs = Number.NEGATIVE_INFINITY;
   /** A moving average of the fraction of runs that took longer than a runner's start. */
   #longRunRatio = 0;
+  #startMs = START_MS.min;
   #starting: Promise<void> | undefined;
   #isClosed = false;
 
-  constructor(clock: Clock, start: () => Promise<RunnerProcess>, cores = availableParallelism()) {
+  constructor(clock: Clock, supply: RunnerSupply, cores = availableParallelism()) {
     this.#clock = clock;
     this.#cores = cores;
     this.#nextCheck = new Alarm(clock);
-    this.#start = start;
+    this.#supply = supply;
     this.#grow();
   }
 
@@ -62,7 +69,7 @@ export class RunnerPool {
 
   release(runner: RunnerProcess): void {
     const nowMs = this.#clock.monotonicMs();
-    const wasLong = nowMs - (this.#takenAtMs.get(runner) ?? nowMs) > START_MS;
+    const wasLong = nowMs - (this.#takenAtMs.get(runner) ?? nowMs) > this.#startMs;
     this.#longRunRatio += LATEST_RUN_WEIGHT * (Number(wasLong) - this.#longRunRatio);
     if (runner.isUsable) this.#reusedAtMs = nowMs;
     this.#offer(runner);
@@ -99,7 +106,7 @@ export class RunnerPool {
   /** Beyond one runner per core, short runs get a reused runner sooner than a new one. */
   #growIfNeeded(): void {
     if (this.#waiters.length === 0 || this.#isClosed) return;
-    const leftMs = this.#reusedAtMs + START_MS - this.#clock.monotonicMs();
+    const leftMs = this.#reusedAtMs + this.#startMs - this.#clock.monotonicMs();
     if (this.#all.size < this.#cores || this.#longRunRatio > 1 / 2 || leftMs <= 0) this.#grow();
     else if (!this.#nextCheck.isSet) this.#nextCheck.set(leftMs, () => this.#growIfNeeded());
   }
@@ -107,9 +114,13 @@ export class RunnerPool {
   /** Starts a runner, unless one is already starting. */
   #grow(): void {
     if (this.#isClosed) return;
-    this.#starting ??= this.#start()
+    const beganMs = this.#clock.monotonicMs();
+    this.#starting ??= this.#supply
+      .start()
       .then(
         (runner) => {
+          const tookMs = this.#clock.monotonicMs() - beganMs;
+          this.#startMs = Math.min(Math.max(tookMs, START_MS.min), START_MS.max);
           this.#all.add(runner);
           this.#offer(runner);
         },
@@ -122,6 +133,11 @@ export class RunnerPool {
   }
 
   #retire(runner: RunnerProcess): void {
-    void runner.kill().then(() => this.#all.delete(runner));
+    if (this.#idle.length > 0 || this.#isClosed) {
+      void runner.kill().then(() => this.#all.delete(runner));
+      return;
+    }
+    this.#all.delete(runner);
+    this.#supply.takeLast(runner);
   }
 }

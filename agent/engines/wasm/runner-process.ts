@@ -7,6 +7,7 @@ import { encodeFrame, FrameDecoder, STDERR, STDOUT } from "../../../core/base/fr
 import { type Deferred, deferred } from "../../../core/platform/promises.ts";
 import { commandToRun, currentRuntime, type Runtime } from "../../../core/platform/runtime.ts";
 import type { EngineRun } from "../engine.ts";
+import { privateBytesOf } from "./memory-guard.ts";
 import { launchWithin, type ProcessLimits, readOwnLimits } from "./process-limits.ts";
 import {
   CALL,
@@ -14,6 +15,7 @@ import {
   encodeMessage,
   type HostCall,
   type HostReply,
+  type IdleRequest,
   type Message,
   NOTICE,
   READY,
@@ -36,6 +38,12 @@ const RUNNER_VARIABLES = {
 };
 
 /**
+ * By default, V8 grows its young heap to 32 MiB, and frees the memories of past runs that much
+ * later. Its own collection after a pause would wait for the next job, and then compete with it.
+ */
+const V8_FLAGS = ["--max-semi-space-size=2", "--no-memory-reducer"];
+
+/**
  * A guest in an endless loop never notices that its agent has died. With `setpriv`, the kernel
  * kills the runner then. Without it, the runner watches from a thread, which costs memory.
  */
@@ -47,8 +55,11 @@ export async function defaultRunnerCommand(
   givenLimits?: ProcessLimits,
 ): Promise<[string, ...string[]]> {
   const limits = givenLimits ?? (await readOwnLimits());
-  const { prefix = [], v8Flags } = limits ? launchWithin(runtime.name, limits) : {};
-  const command = commandToRun(runtime, script, { mayCollect: true, v8Flags });
+  const { prefix = [], v8Flags = [] } = limits ? launchWithin(runtime.name, limits) : {};
+  const command = commandToRun(runtime, script, {
+    mayCollect: true,
+    v8Flags: [...V8_FLAGS, ...v8Flags],
+  });
   command.unshift(...prefix);
   const [setpriv, ...flags] = SETPRIV;
   try {
@@ -75,37 +86,40 @@ export interface Host extends Pick<EngineRun, "write"> {
 
 /** The agent's end of one runner. */
 export class RunnerProcess {
-  readonly #child: ChildProcessWithoutNullStreams;
+  /** The runner's private memory before its first run, where the system tells it. */
+  startBytes: number | undefined;
+  readonly child: ChildProcessWithoutNullStreams;
   readonly #ready = deferred();
   readonly #exited = deferred();
   readonly #decoder = new FrameDecoder();
   readonly #parts: Uint8Array[] = [];
-  #current: (Host & { result: Deferred<RunResult> }) | undefined;
+  #current: (Partial<Host> & { result: Deferred<RunResult> }) | undefined;
   #info: RunnerInfo | undefined;
   #stderr = "";
   #isUsable = true;
   #killReason: unknown;
 
   private constructor(child: ChildProcessWithoutNullStreams) {
-    this.#child = child;
-    this.#child.stdout.on("data", (chunk: Buffer) => this.#receive(chunk));
-    this.#child.stderr.on("data", (chunk: Buffer) => {
+    this.child = child;
+    this.child.stdout.on("data", (chunk: Buffer) => this.#receive(chunk));
+    this.child.stderr.on("data", (chunk: Buffer) => {
       if (this.#stderr.length < STDERR_LENGTH_MAX) this.#stderr += chunk.toString();
     });
     // A broken pipe only means that the runner died, which `close` reports.
-    this.#child.stdin.on("error", () => {});
-    this.#child.on("error", ({ message }) => this.#end(message));
-    this.#child.on("close", (code, signal) => this.#end(signal ?? `exit code ${code}`));
+    this.child.stdin.on("error", () => {});
+    this.child.on("error", ({ message }) => this.#end(message));
+    this.child.on("close", (code, signal) => this.#end(signal ?? `exit code ${code}`));
   }
 
   static async start(child: ChildProcessWithoutNullStreams): Promise<RunnerProcess> {
     const runner = new RunnerProcess(child);
     await runner.#ready.promise;
+    runner.startBytes = privateBytesOf(child.pid);
     return runner;
   }
 
   get pid(): number | undefined {
-    return this.#child.pid;
+    return this.child.pid;
   }
 
   get info(): RunnerInfo | undefined {
@@ -136,17 +150,28 @@ export class RunnerProcess {
     }
   }
 
+  /** Has the runner warm up and collect its garbage. If that fails, the runner is killed. */
+  async prepareToIdle(likelyModule?: string): Promise<void> {
+    if (!this.#isUsable) return;
+    const result = deferred<RunResult>();
+    this.#current = { result };
+    this.#send({ head: { idle: { likelyModule } } });
+    const outcome = await result.promise.catch(() => undefined);
+    this.#current = undefined;
+    if (!outcome || "failure" in outcome) await this.kill();
+  }
+
   /** A run in progress fails with `reason`. */
   kill(reason?: unknown): Promise<void> {
     this.#killReason ??= reason;
     this.#isUsable = false;
-    this.#child.kill("SIGKILL");
+    this.child.kill("SIGKILL");
     return this.#exited.promise;
   }
 
   #receive(chunk: Buffer): void {
     for (const { type, bytes, last } of this.#decoder.push(chunk)) {
-      if (type === STDOUT || type === STDERR) this.#current?.write(type, bytes);
+      if (type === STDOUT || type === STDERR) this.#current?.write?.(type, bytes);
       else {
         this.#parts.push(bytes);
         if (last) this.#handle(type, Buffer.concat(this.#parts.splice(0)));
@@ -162,13 +187,13 @@ export class RunnerProcess {
       const result = decodeMessage<RunResult>(message).head;
       if (result.hasNext) this.#current?.onNext?.(result);
       else this.#current?.result.resolve(result);
-    } else if (type === NOTICE) void this.#current?.answer(decodeMessage(message));
+    } else if (type === NOTICE) void this.#current?.answer?.(decodeMessage(message));
     else if (type === CALL)
-      void this.#current?.answer(decodeMessage(message)).then((reply) => this.#send(reply));
+      void this.#current?.answer?.(decodeMessage(message)).then((reply) => this.#send(reply));
   }
 
-  #send(message: Message<RunRequest | HostReply>): void {
-    this.#child.stdin.write(encodeFrame({ type: CALL, bytes: encodeMessage(message) }));
+  #send(message: Message<RunRequest | IdleRequest | HostReply>): void {
+    this.child.stdin.write(encodeFrame({ type: CALL, bytes: encodeMessage(message) }));
   }
 
   #end(cause: string): void {

@@ -190,6 +190,11 @@ export interface RunRequest {
   diskBytesMax: number;
 }
 
+/** Tells a runner that no run may come for a long time. The answer is a {@link RunResult}. */
+export interface IdleRequest {
+  idle: { likelyModule?: string };
+}
+
 export type RunResult = ({ exit: Exit } | { failure: Failure }) & {
   /** False if the runner should be replaced, which frees its memory. */
   reusable: boolean;

@@ -20,7 +20,9 @@ import { readOwnLimits } from "./process-limits.ts";
 import { findRestrictions, type Restriction } from "./restrictions.ts";
 import { requestFor } from "./run-request.ts";
 import { RunnerPool } from "./runner-pool.ts";
-import { defaultRunnerCommand, RunnerProcess } from "./runner-process.ts";
+import { defaultRunnerCommand, RunnerProcess, spawnRunner } from "./runner-process.ts";
+import type { RunRequest } from "./runner-protocol.ts";
+import { SpareRunner } from "./spare-runner.ts";
 
 /** The default reservation, for which a runner is started in advance. */
 const DEFAULT_CORES = 0.1;
@@ -41,6 +43,8 @@ export interface WasmEngineOptions {
   containerCores?(): number;
   /** An engine without this is not a node's, so its queries have no built-in tables. */
   nodeLabels?(): Record<string, string>;
+  /** An engine with this keeps a spare runner, once it or an earlier process has run a task. */
+  usage?: { wasUsed: boolean; onFirstUse(): void };
 }
 
 /** Runs core modules and components in child processes, so that any guest can be killed. */
@@ -51,15 +55,20 @@ export class WasmEngine implements Engine {
   readonly #command: Promise<[string, ...string[]]>;
   readonly #sharing: CpuSharing;
   readonly #transpiler: Transpiler;
+  readonly #spare = new SpareRunner(async () =>
+    RunnerProcess.start(spawnRunner(await this.#command)),
+  );
   readonly #firstStart = deferred();
   /** Resolves once the two fields below are known, or after `FIRST_RUNNER_MS_MAX`. */
   readonly #probed: Promise<void>;
   #support: WasmSupport | undefined;
   #restrictions: Restriction[] = [];
+  #keepsSpare: boolean;
 
   constructor(options: WasmEngineOptions) {
     const { clock, cache, runnerCommand, containerCores = () => 0 } = options;
     this.#options = options;
+    this.#keepsSpare = options.usage?.wasUsed ?? false;
     this.#command = runnerCommand ? Promise.resolve(runnerCommand) : defaultRunnerCommand();
     this.#sharing = new CpuSharing(clock, containerCores);
     this.#transpiler = new Transpiler(clock, cache, this.#command, this.#sharing);
@@ -107,6 +116,7 @@ export class WasmEngine implements Engine {
       const ports = await pool.open(run.task.Network.Ports);
       cleanup.add({ close: () => pool.release(ports) });
       const request = requestFor(run, ports);
+      this.#noteUse(request);
       const level = levelOf(parseCpu(run.task.Resources.CPU));
       const runners = this.#poolAt(level);
       const runner = await runners.acquire(run.signal);
@@ -158,7 +168,15 @@ export class WasmEngine implements Engine {
   }
 
   async close(): Promise<void> {
-    await Promise.all([...this.#pools.values()].map((pool) => pool.close()));
+    await Promise.all([this.#spare, ...this.#pools.values()].map((each) => each.close()));
+  }
+
+  #noteUse({ entry, isJavaScript }: RunRequest): void {
+    const { usage } = this.#options;
+    if (!this.#keepsSpare) usage?.onFirstUse();
+    this.#keepsSpare = usage !== undefined;
+    if ("location" in entry && typeof entry.location !== "string" && !isJavaScript)
+      this.#spare.likelyModule = entry.location.hostPath;
   }
 
   async #probe(): Promise<void> {
@@ -168,6 +186,11 @@ export class WasmEngine implements Engine {
   }
 
   async #startRunner(level: number): Promise<RunnerProcess> {
+    const spare = await this.#spare.take();
+    if (spare) {
+      this.#sharing.add(spare.child, level);
+      return spare;
+    }
     try {
       const runner = await RunnerProcess.start(this.#sharing.spawn(await this.#command, level));
       this.#support ??= runner.info?.support;
@@ -179,7 +202,15 @@ export class WasmEngine implements Engine {
 
   #poolAt(level: number): RunnerPool {
     const pool =
-      this.#pools.get(level) ?? new RunnerPool(this.#options.clock, () => this.#startRunner(level));
+      this.#pools.get(level) ??
+      new RunnerPool(this.#options.clock, {
+        start: () => this.#startRunner(level),
+        takeLast: (runner) => {
+          this.#sharing.remove(runner.child);
+          if (this.#keepsSpare) this.#spare.offer(runner);
+          else void runner.kill();
+        },
+      });
     this.#pools.set(level, pool);
     return pool;
   }

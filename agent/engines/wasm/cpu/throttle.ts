@@ -45,6 +45,12 @@ export class Throttle {
     if (!this.#nextReview.isSet) this.#review();
   }
 
+  /** Ends any pause of the runner. */
+  resume(pid: number): void {
+    const runner = this.#runners.get(pid);
+    if (runner) setDuty(pid, runner, 1);
+  }
+
   remove(pid: number): void {
     this.#runners.get(pid)?.nextStop.clear();
     this.#runners.get(pid)?.nextResume.clear();

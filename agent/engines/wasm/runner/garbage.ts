@@ -2,6 +2,8 @@ import { MiB } from "../../../../core/base/units.ts";
 import { collectGarbage } from "../../../../core/platform/runtime.ts";
 
 const GARBAGE_BYTES_MAX = 48 * MiB;
+/** This much garbage is collected too, as long as collections take at most this ratio of the time. */
+const SMALL_GARBAGE = { bytes: 8 * MiB, ratioOfTime: 1 / 50 };
 const KEPT_BYTES_MAX = 160 * MiB;
 
 /**
@@ -18,6 +20,7 @@ const SAMPLE_INTERVAL_MS = 4;
 
 let baselineBytes = process.memoryUsage.rss();
 let sampledAtMs = Number.NEGATIVE_INFINITY;
+let mayCollectAtMs = 0;
 
 export function isSampleDue(): boolean {
   const nowMs = performance.now();
@@ -30,8 +33,11 @@ export function isSampleDue(): boolean {
 export function collectIfGrown(): void {
   const bytes = process.memoryUsage.rss();
   baselineBytes = Math.min(baselineBytes, bytes);
-  if (bytes - baselineBytes <= GARBAGE_BYTES_MAX) return;
+  const startMs = performance.now();
+  const bytesMax = startMs < mayCollectAtMs ? GARBAGE_BYTES_MAX : SMALL_GARBAGE.bytes;
+  if (bytes - baselineBytes <= bytesMax) return;
   collectGarbage();
+  mayCollectAtMs = startMs + (performance.now() - startMs) / SMALL_GARBAGE.ratioOfTime;
   // Some runtimes free on another thread, so the next sample may be lower.
   baselineBytes = process.memoryUsage.rss();
 }

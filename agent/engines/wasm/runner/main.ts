@@ -4,6 +4,7 @@ import { STDOUT } from "../../../../core/base/frames.ts";
 import { enableFeatures, ownSupport } from "../binary/runtime-features.ts";
 import {
   encodeMessage,
+  type IdleRequest,
   MEASURE_MEMORY,
   type Message,
   READY,
@@ -16,6 +17,7 @@ import { execute } from "./execute.ts";
 import { collectIfGrown, isSampleDue, isSmallEnoughToKeep } from "./garbage.ts";
 import { measureLargestMemory } from "./memories.ts";
 import { ModuleCache } from "./module-cache.ts";
+import { prepareToIdle } from "./prepare-to-idle.ts";
 
 /** A series ends after this long, so that its other runs can go to a runner that is free. */
 const SERIES_MS_MAX = 50;
@@ -41,7 +43,12 @@ const info: RunnerInfo = {
 send(READY, encodeMessage({ head: info }));
 
 for (;;) {
-  const runs = runsIn(receive<RunRequest>());
+  const { head, bytes } = receive<RunRequest | IdleRequest>();
+  if ("idle" in head) {
+    send(RESULT, encodeMessage({ head: await prepareToIdle(head.idle, cache) }));
+    continue;
+  }
+  const runs = runsIn({ head, bytes });
   const endMs = performance.now() + SERIES_MS_MAX;
   for (const [index, run] of runs.entries()) {
     const result = await execute(run, cache, run.head.isStdoutCaptured ? holdStdout : send);
