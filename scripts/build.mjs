@@ -28,6 +28,7 @@ const ASSEMBLYSCRIPT_GUESTS = [
   "modules/tail",
   "modules/copy",
   "test/guests/shell",
+  "test/guests/bench/compute",
 ];
 const DASHBOARD = "orchestrator/dashboard/app";
 const INSTALLED = "node_modules/.dunlin-installed";

@@ -1,5 +1,6 @@
 // What an agent costs while it waits, whether it grows with work, and how soon it is of use after a start.
 import { execFileSync } from "node:child_process";
+import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import {
@@ -11,7 +12,7 @@ import {
   helloRunner,
   percentile,
   processorSeconds,
-  residentMiB,
+  pssMiB,
   show,
   sumOver,
 } from "./harness.mjs";
@@ -41,25 +42,32 @@ function bytesOnWire(pid) {
   return sum(/ bytes_(?:sent|received):(\d+)/g) + HEADER_BYTES * sum(/ segs_(?:in|out):(\d+)/g);
 }
 
+const bytesWritten = (pid) =>
+  Number(/^write_bytes: (\d+)/m.exec(readFileSync(`/proc/${pid}/io`, "utf8"))[1]);
+
 function showMemory(when, { pid }) {
-  const own = sumOver(pid, (each) => residentMiB(each, "RssAnon"));
-  show(`Memory ${when}`, `${sumOver(pid, residentMiB)} MiB, ${own} without mapped files`);
+  show(`Memory ${when}`, `${pssMiB(pid)} MiB PSS, ${pssMiB(pid, "Pss_Anon")} without mapped files`);
 }
 
 async function showIdleCost({ pid }) {
   const [seconds, bytes] = [sumOver(pid, processorSeconds), bytesOnWire(pid)];
+  const written = sumOver(pid, bytesWritten);
   await sleep(IDLE_MS);
   const share = (1000 * (sumOver(pid, processorSeconds) - seconds)) / IDLE_MS;
   const perDay = ((bytesOnWire(pid) - bytes) * 86_400_000) / IDLE_MS;
   show("Idle: processor", `${(100 * share).toFixed(2)}% of a core`);
+  show("Idle: written to disk", `${sumOver(pid, bytesWritten) - written} bytes`);
   show("Idle: traffic", `${(perDay / 1e6).toFixed(2)} MB a day`);
 }
 
-const bench = new Bench(flags.runtime);
+const bench = new Bench(flags.runtime, { isAgentApart: true });
 try {
   bench.showMachine();
   let { apiUrl, agent } = await bench.startFleet();
   const call = (...args) => callApi(apiUrl, ...args);
+
+  await sleep(DRAINING_MS);
+  showMemory("before any job", agent);
 
   // A job waits for it. Its result is a bound on its first bid.
   const times = [];

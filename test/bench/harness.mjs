@@ -1,15 +1,16 @@
 // Runs the built product from outside, as separate processes, with TLS and synced writes on.
 
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { copyFileSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { Agent, request } from "node:http";
 import { createServer } from "node:net";
 import { cpus, loadavg } from "node:os";
-import { join } from "node:path";
+import { basename, delimiter, join } from "node:path";
 import { json, text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
+import { syncPath } from "../../dist/core/platform/files.js";
 import { commandToRun } from "../../dist/core/platform/runtime.js";
 
 const CLIENTS = 64;
@@ -49,12 +50,18 @@ export const inline = (bytes) => ({
 });
 /** Bacalhau refuses a module that has none. */
 const NAME_SECTION = Buffer.from("\0\x0d\x04name\0\x06\x05hello");
-export const HELLO = inline(
-  Buffer.concat([readFileSync(fromRoot("wasm-examples/hello/hello.wasm")), NAME_SECTION]),
-);
+const namedModule = (path) => inline(Buffer.concat([readFileSync(fromRoot(path)), NAME_SECTION]));
+export const HELLO = namedModule("wasm-examples/hello/hello.wasm");
 export const HELLO_STDOUT = "Hello, world!\n";
 
-export const HELLO_ENGINE = { Type: "wasm", Params: { EntryModule: { Source: HELLO } } };
+/** It prints the solutions for 14 queens, the primes below 10,000,000, and the digits of pi. */
+export const COMPUTE = {
+  source: namedModule("test/guests/bench/compute.wasm"),
+  stdout: "365596 664579 3141592\n",
+};
+
+export const wasmEngine = (Source) => ({ Type: "wasm", Params: { EntryModule: { Source } } });
+export const HELLO_ENGINE = wasmEngine(HELLO);
 export const helloRunner = (apiUrl) => jobRunner(apiUrl, HELLO_ENGINE, HELLO_STDOUT);
 
 export async function exchange(method, url, body) {
@@ -101,8 +108,31 @@ export function withDescendants(pid) {
   return [pid, ...children.flatMap(withDescendants)];
 }
 
-export const sumOver = (pid, read) =>
-  withDescendants(pid).reduce((sum, each) => sum + read(each), 0);
+export function sumOver(pid, read) {
+  for (;;) {
+    try {
+      return withDescendants(pid).reduce((sum, each) => sum + read(each), 0);
+    } catch (error) {
+      // A descendant may exit between its listing and its reading.
+      if (!["ENOENT", "ESRCH"].includes(error.code) || !existsSync(`/proc/${pid}`)) throw error;
+    }
+  }
+}
+
+/** The memory of a process and its descendants, with each shared page divided among its users. */
+export function pssMiB(pid, field = "Pss") {
+  const kibibytesOf = (each) => {
+    try {
+      const totals = readFileSync(`/proc/${each}/smaps_rollup`, "utf8");
+      return Number(new RegExp(`^${field}:\\s+(\\d+)`, "m").exec(totals)[1]);
+    } catch (error) {
+      // A process that has exited stays listed until its parent has waited for it.
+      if (error.code === "ESRCH") return 0;
+      throw error;
+    }
+  };
+  return Math.round(sumOver(pid, kibibytesOf) / 1024);
+}
 
 export async function timeOf(work) {
   const startMs = performance.now();
@@ -150,13 +180,37 @@ export class Bench {
   #runtime;
   #children = [];
 
-  constructor(name) {
+  #isAgentApart;
+  #wrapper = [];
+
+  /** With `isAgentApart`, an agent shares no page of its runtime with the server, as on a device. */
+  constructor(name, { isAgentApart = false } = {}) {
+    this.#isAgentApart = isAgentApart;
     this.#runtime = { name, executable: name === "node" ? process.execPath : name };
+  }
+
+  /** Delays every sync of the processes that are started from now on. */
+  slowSyncs(ms) {
+    const program = join(this.directory, "slow-syncs");
+    execFileSync("cc", ["-O2", "-pthread", "-o", program, fromRoot("test/bench/slow-syncs.c")]);
+    this.#wrapper = [program, String(ms)];
+  }
+
+  /** Returns the executable that an agent should run, which may be a copy of the given one. */
+  async forAgent(executable) {
+    if (!this.#isAgentApart) return executable;
+    const copy = join(this.directory, `agent-${basename(executable)}`);
+    if (existsSync(copy)) return copy;
+    const onPath = process.env.PATH.split(delimiter).map((folder) => join(folder, executable));
+    copyFileSync(executable.includes("/") ? executable : onPath.find(existsSync), copy);
+    await syncPath(copy);
+    return copy;
   }
 
   spawn(executable, args, { env, stdio = ["ignore", "pipe", "inherit"], ...options } = {}) {
     const quiet = { DENO_NO_UPDATE_CHECK: "1", DO_NOT_TRACK: "1" };
-    const child = spawn(executable, args, {
+    const [program, ...words] = [...this.#wrapper, executable, ...args];
+    const child = spawn(program, words, {
       ...options,
       stdio,
       env: { ...process.env, ...quiet, ...env },
@@ -205,7 +259,8 @@ export class Bench {
 
   /** Starts a Dunlin process, and waits until it has printed the pattern. */
   async start(args, pattern, { env, dataDir = "data" } = {}) {
-    const [executable, ...rest] = commandToRun(this.#runtime, COMMAND);
+    const [runtime, ...rest] = commandToRun(this.#runtime, COMMAND);
+    const executable = args[0] === "agent" ? await this.forAgent(runtime) : runtime;
     const common = ["--data-dir", join(this.directory, dataDir), "--log-level", "error"];
     const child = this.spawn(executable, [...rest, ...args, ...common], { env });
     let printed = "";

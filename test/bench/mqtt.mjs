@@ -12,6 +12,7 @@ import {
   peaksDuring,
   percentile,
   processorSeconds,
+  pssMiB,
   show,
   sumOver,
   timeOf,
@@ -118,7 +119,6 @@ const fieldOf = (file, name) => (pid) =>
   Number(
     new RegExp(`^${name}:\\s+(\\d+)`, "m").exec(readFileSync(`/proc/${pid}/${file}`, "utf8"))[1],
   );
-const pssMiB = (pid) => Math.round(sumOver(pid, fieldOf("smaps_rollup", "Pss")) / 1024);
 const count = (number) => Math.round(number).toLocaleString("en");
 const openSensor = (payloadOf, answers = TO) =>
   Sensor.open(socketPath, { topic: "sensors/bench", answers, payloadOf });

@@ -19,19 +19,21 @@ const LOOPBACK = "127.0.0.1";
 /** It has no request that waits. In a burst, asking as often would take the processor from it. */
 const POLL_MS = { alone: 3, inBurst: 250 };
 
-const JOB = {
+const HELLO_PROGRAM = { source: HELLO, stdout: HELLO_STDOUT };
+
+const jobFor = ({ source }) => ({
   Type: "batch",
   Count: 1,
   Tasks: [
     {
       Name: "hello",
       Engine: { Type: "wasm", Params: { EntryModule: "/hello.wasm", Entrypoint: "_start" } },
-      InputSources: [{ Source: HELLO, Target: "/hello.wasm" }],
+      InputSources: [{ Source: source, Target: "/hello.wasm" }],
       Resources: { CPU: "100m", Memory: "128MiB" },
       Timeouts: { QueueTimeout: 600 },
     },
   ],
-};
+});
 
 export function version() {
   if (!EXECUTABLE) return undefined;
@@ -41,7 +43,7 @@ export function version() {
   return /v(\d[\w.-]+)/.exec(stdout ?? "")?.[1] ?? "of an unknown version";
 }
 
-async function serve(bench, name, settings) {
+async function serve(bench, name, executable, settings) {
   const [path, Port] = [join(bench.directory, `${name}.yaml`), await freePort()];
   const common = {
     DataDir: join(bench.directory, name),
@@ -54,7 +56,7 @@ async function serve(bench, name, settings) {
     Publishers: { Disabled: ["local", "s3", "s3managed", "ipfs"] },
   };
   writeFileSync(path, JSON.stringify({ ...common, ...settings }));
-  const { pid } = bench.spawn(EXECUTABLE, ["serve", "--config", path], {
+  const { pid } = bench.spawn(executable, ["serve", "--config", path], {
     env: ENV,
     stdio: "ignore",
   });
@@ -63,12 +65,12 @@ async function serve(bench, name, settings) {
 
 export async function start(bench) {
   const Port = await freePort();
-  const { apiUrl } = await serve(bench, "orchestrator", {
+  const { pid, apiUrl } = await serve(bench, "orchestrator", EXECUTABLE, {
     Orchestrator: { Enabled: true, Host: LOOPBACK, Port },
   });
   const call = (...args) => callApi(apiUrl, ...args);
   await until("Bacalhau's orchestrator", () => call("GET", "nodes"));
-  const compute = await serve(bench, "compute", {
+  const compute = await serve(bench, "compute", await bench.forAgent(EXECUTABLE), {
     Compute: { Enabled: true, Orchestrators: [`nats://${LOOPBACK}:${Port}`] },
   });
   await until("Bacalhau's compute node", async () =>
@@ -77,13 +79,13 @@ export async function start(bench) {
     ),
   );
 
-  const submit = async () => (await call("PUT", "jobs", { Job: JOB })).JobID;
-  async function awaitResult(JobID, pollMs = POLL_MS.inBurst) {
+  const submit = async (program = HELLO_PROGRAM) =>
+    (await call("PUT", "jobs", { Job: jobFor(program) })).JobID;
+  async function awaitResult(JobID, pollMs = POLL_MS.inBurst, stdout = HELLO_STDOUT) {
     for (; ; await sleep(pollMs)) {
       const { Job, Executions } = await call("GET", `jobs/${JobID}?include=executions`);
       if (["Pending", "Queued", "Running"].includes(Job.State.StateType)) continue;
-      if (Executions?.Items.some(({ RunOutput }) => RunOutput?.Stdout === HELLO_STDOUT.trim()))
-        return;
+      if (Executions?.Items.some(({ RunOutput }) => RunOutput?.Stdout === stdout.trim())) return;
       // Its executions may be read a moment before their job.
       if (
         Job.State.StateType === "Completed" &&
@@ -95,11 +97,15 @@ export async function start(bench) {
       );
     }
   }
+  const runnerOf = (program) => async () =>
+    awaitResult(await submit(program), POLL_MS.alone, program.stdout);
   return {
+    serverPid: pid,
     agentPid: compute.pid,
     submit,
     awaitResult,
-    runOne: async () => awaitResult(await submit(), POLL_MS.alone),
+    runnerOf,
+    runOne: runnerOf(HELLO_PROGRAM),
     runAmongMany: async () => awaitResult(await submit()),
   };
 }

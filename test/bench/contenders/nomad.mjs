@@ -16,7 +16,7 @@ export function version() {
   return /v(\S+)/.exec(stdout ?? "")?.[1];
 }
 
-async function startAgent(bench, name, settings) {
+async function startAgent(bench, name, executable, settings) {
   const ports = { http: await freePort(), rpc: await freePort(), serf: await freePort() };
   const path = join(bench.directory, `${name}.json`);
   const common = {
@@ -32,7 +32,7 @@ async function startAgent(bench, name, settings) {
   writeFileSync(path, JSON.stringify({ ...common, ...settings }));
   return {
     ports,
-    pid: bench.spawn(EXECUTABLE, ["agent", "-config", path], { env: ENV, stdio: "ignore" }).pid,
+    pid: bench.spawn(executable, ["agent", "-config", path], { env: ENV, stdio: "ignore" }).pid,
   };
 }
 
@@ -77,14 +77,19 @@ function unmountUnder(directory) {
 
 export async function start(bench) {
   bench.beforeRemoval = () => unmountUnder(bench.directory);
-  const server = await startAgent(bench, "server", {
+  const server = await startAgent(bench, "server", EXECUTABLE, {
     server: { enabled: true, bootstrap_expect: 1 },
   });
   const url = `http://${LOOPBACK}:${server.ports.http}`;
   const get = async (path) => (await exchange("GET", url + path)).reply;
   // A client that comes before the server has a key waits 20 s.
   await until("Nomad's server", async () => (await get("/.well-known/jwks.json")).keys.length > 0);
-  const client = await startAgent(bench, "client", clientOf(server));
+  const client = await startAgent(
+    bench,
+    "client",
+    await bench.forAgent(EXECUTABLE),
+    clientOf(server),
+  );
   await until("Nomad's client", async () => (await get("/v1/nodes"))[0]?.Status === "ready");
 
   async function submit() {
@@ -104,6 +109,7 @@ export async function start(bench) {
     }
   }
   return {
+    serverPid: server.pid,
     agentPid: client.pid,
     submit,
     awaitResult,
