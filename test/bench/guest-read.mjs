@@ -1,6 +1,8 @@
 // A guest reads a cached 1 GiB file to its end: as a job, and straight on Node's own WASI.
+// @wasmer/wasi has no files but those in its memory, so it reads a smaller one from there.
 import { randomBytes } from "node:crypto";
 import { appendFileSync, mkdirSync } from "node:fs";
+import { createRequire } from "node:module";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { WASI } from "node:wasi";
@@ -12,6 +14,7 @@ import {
   percentile,
   residentMiB,
   show,
+  timeOf,
   timesOf,
   withDescendants,
 } from "./harness.mjs";
@@ -19,12 +22,14 @@ import {
 const { values: flags } = parseArgs({ options: { runtime: { type: "string", default: "node" } } });
 const MiB = 2 ** 20;
 const FILE_BYTES = 1024 * MiB;
+const WASMER_FILE_BYTES = 128 * MiB;
+const CHUNK_SIZES = [1024, 8192, 65_536, MiB];
 const ROUNDS = 9;
 
 const wabt = await loadWabt();
 
 /** It traps unless it has read that much of /in/big. */
-function reader(chunkBytes, totalBytes) {
+function reader(chunkBytes, totalBytes, rootFd = 3) {
   const text = `(module
     (import "wasi_snapshot_preview1" "path_open"
       (func $open (param i32 i32 i32 i32 i32 i64 i64 i32 i32) (result i32)))
@@ -32,7 +37,7 @@ function reader(chunkBytes, totalBytes) {
     (memory (export "memory") 32)
     (data (i32.const 16) "in/big")
     (func (export "_start") (local $total i32)
-      (drop (call $open (i32.const 3) (i32.const 1) (i32.const 16) (i32.const 6) (i32.const 0)
+      (drop (call $open (i32.const ${rootFd}) (i32.const 1) (i32.const 16) (i32.const 6) (i32.const 0)
         (i64.const 2) (i64.const 0) (i32.const 0) (i32.const 8)))
       (i32.store (i32.const 0) (i32.const 65536))
       (i32.store (i32.const 4) (i32.const ${chunkBytes}))
@@ -46,6 +51,31 @@ function reader(chunkBytes, totalBytes) {
 }
 
 const medianMs = async (work) => percentile(await timesOf(ROUNDS, work), 0.5);
+
+/** Shows its speed for each size of read, without the copy of the file into its memory. */
+async function onWasmer() {
+  const { init, MemFS, WASI } = createRequire(import.meta.url)("@wasmer/wasi");
+  await init();
+  const fs = new MemFS();
+  fs.createDir("/in");
+  const content = randomBytes(WASMER_FILE_BYTES);
+  const copyMs = await timeOf(() =>
+    fs.open("/in/big", { write: true, create: true }).write(content),
+  );
+  const speedOf = (ms) => ((1000 * WASMER_FILE_BYTES) / FILE_BYTES / ms).toFixed(1);
+  show("@wasmer/wasi, copying a file in", `${speedOf(copyMs)} GiB/s`);
+  for (const chunkBytes of CHUNK_SIZES) {
+    const module = new WebAssembly.Module(reader(chunkBytes, WASMER_FILE_BYTES, 4));
+    const ms = await medianMs(() => {
+      // Each file in its memory has one position, which all who open the file share.
+      fs.open("/in/big", { read: true }).seek(0);
+      const wasi = new WASI({ fs, preopens: { "/": "/" } });
+      wasi.instantiate(module, {});
+      if (wasi.start() !== 0) throw new Error("The guest failed on @wasmer/wasi");
+    });
+    show(`@wasmer/wasi, reads of ${chunkBytes / 1024} KiB`, `${speedOf(ms)} GiB/s`);
+  }
+}
 
 const bench = new Bench(flags.runtime);
 try {
@@ -67,7 +97,7 @@ try {
   const overheadMs = await asJob(reader(0, 0));
   show("A job that reads nothing, to be taken off", `${overheadMs.toFixed(0)} ms`);
 
-  for (const chunkBytes of [8192, 65_536, MiB]) {
+  for (const chunkBytes of CHUNK_SIZES) {
     const bytes = reader(chunkBytes, FILE_BYTES);
     const module = new WebAssembly.Module(bytes);
     const prepared = Array.from({ length: ROUNDS }, () => {
@@ -85,6 +115,7 @@ try {
   }
   const [, ...runners] = withDescendants(agentPid);
   show("The runner's peak", `${Math.max(...runners.map((pid) => residentMiB(pid, "VmHWM")))} MiB`);
+  await onWasmer();
 } finally {
   await bench.close();
 }

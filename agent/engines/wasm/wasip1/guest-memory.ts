@@ -20,23 +20,33 @@ export function decodePath(bytes: Uint8Array): string {
 export class GuestMemory {
   readonly #buffer: ArrayBuffer;
   readonly #whole: DataView;
+  readonly #all: Uint8Array;
   readonly #size: number;
+  /** A guest mostly reads into the same buffer again, and a new view is slow to make. */
+  #latest: Uint8Array;
+  #latestAddress = 0;
 
   constructor(buffer: ArrayBuffer = new ArrayBuffer(0)) {
     this.#buffer = buffer;
     this.#whole = new DataView(buffer);
+    this.#all = new Uint8Array(buffer);
+    this.#latest = this.#all;
     this.#size = buffer.byteLength;
   }
 
-  isViewOf(buffer: ArrayBuffer | undefined): boolean {
-    return buffer === this.#buffer;
+  /** Growing a memory empties its old buffer. This is quicker than asking the memory for its buffer. */
+  get isStale(): boolean {
+    return this.#all.length === 0;
   }
 
   /** An empty buffer is never read, so its address is not checked. */
   bytes(address: number, length: number): Uint8Array {
     if (length === 0) return new Uint8Array();
+    if (address === this.#latestAddress && length === this.#latest.length) return this.#latest;
     this.#check(address, length);
-    return new Uint8Array(this.#buffer, address, length);
+    this.#latest = new Uint8Array(this.#buffer, address, length);
+    this.#latestAddress = address;
+    return this.#latest;
   }
 
   view(address: number, length: number): DataView {

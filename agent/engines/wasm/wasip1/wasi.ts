@@ -109,10 +109,13 @@ export class Wasi {
     return (...args) => {
       if (this.ending) throw this.ending;
       try {
-        const buffer = memoryOf()?.buffer;
-        if (!memory?.isViewOf(buffer)) memory = new GuestMemory(buffer);
+        if (!memory || memory.isStale) memory = new GuestMemory(memoryOf()?.buffer);
         // Wasm passes every 32-bit number as signed.
-        call(this.guest, memory, ...args.map(unsigned));
+        for (let at = 0; at < args.length; at++) {
+          const value = args[at];
+          if (typeof value === "number") args[at] = value >>> 0;
+        }
+        call(this.guest, memory, ...args);
         return 0;
       } catch (thrown) {
         const error = fatalIfDiskFull(thrown);
@@ -133,8 +136,4 @@ export class Wasi {
 
 function granting(base: number, inheriting = 0): Pick<Descriptor, "flags" | "rights" | "dropped"> {
   return { flags: 0, rights: { base, inheriting }, dropped: { base: 0, inheriting: 0 } };
-}
-
-function unsigned(value: number | bigint): number | bigint {
-  return typeof value === "bigint" ? value : value >>> 0;
 }
