@@ -188,7 +188,10 @@ property(
 const part = fc.record({
   field: id,
   fileName: fc.option(id, { nil: undefined }),
-  bytes: soup("--", "\r\n", "a", "é").map((text) => Buffer.from(text)),
+  // A large file takes another path through the parser.
+  bytes: fc
+    .tuple(soup("--", "\r\n", "a", "é"), fc.constantFrom(1, 1, 4000))
+    .map(([text, times]) => Buffer.from(text.repeat(times))),
 });
 const FORM_TYPE = "multipart/form-data; boundary=edge";
 
@@ -207,7 +210,8 @@ property(
   [parts],
   async (sent) => {
     const read = await readForm(FORM_TYPE, formOf(sent));
-    expect(read.map((each) => ({ ...each, bytes: Buffer.from(each.bytes) }))).toEqual(sent);
+    const asText = (each) => ({ ...each, bytes: Buffer.from(each.bytes).toString("latin1") });
+    expect(read.map(asText)).toEqual(sent.map(asText));
   },
   1,
 );
