@@ -13,12 +13,13 @@ import {
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { componentNew } from "@bytecodealliance/jco-transpile/wasm-tools";
+import { componentEmbed, componentNew, parse } from "@bytecodealliance/jco-transpile/wasm-tools";
 
 process.chdir(join(dirname(fileURLToPath(import.meta.url)), ".."));
 
 const EXAMPLES = "wasm-examples/components";
 const JCO = `${EXAMPLES}/node_modules/@bytecodealliance/jco`;
+const RUST = `${EXAMPLES}/rust-service`;
 
 const FROM_JAVASCRIPT = [
   [`${EXAMPLES}/call-api/main.js`, "command", `${EXAMPLES}/call-api/call-api.wasm`],
@@ -41,6 +42,17 @@ function writeWit(directory) {
   }
 }
 
+const adapter = (kind) => [
+  "wasi_snapshot_preview1",
+  readFileSync(`${JCO}/lib/wasi_snapshot_preview1.${kind}.wasm`),
+];
+
+/** Makes a component of a core module that follows the canonical ABI of `wasi:http/proxy`. */
+async function writeHandler(target, binary, witPath) {
+  const embedded = await componentEmbed({ binary, witPath, world: "proxy" });
+  writeFileSync(target, await componentNew(embedded, [adapter("reactor")]));
+}
+
 if (!existsSync(JCO))
   execFileSync("npm", ["ci", "--ignore-scripts", "--no-audit", "--no-fund"], {
     cwd: EXAMPLES,
@@ -55,12 +67,14 @@ try {
     const args = ["componentize", source, "--wit", wit, "--world-name", world, "--out", target];
     execFileSync(process.execPath, [`${JCO}/dist/jco.js`, ...args], { stdio: "inherit" });
   }
+  const forgetful = await parse(readFileSync("test/guests/forgetful.wat", "utf8"));
+  await writeHandler("test/guests/forgetful.component.wasm", forgetful, wit);
+  if (existsSync(`${RUST}/core.wasm`))
+    await writeHandler(`${RUST}/rust-service.wasm`, readFileSync(`${RUST}/core.wasm`), wit);
+  else console.log("The Rust handler is left out. Run wasm-examples/build-native.sh first.");
 } finally {
   rmSync(wit, { recursive: true });
 }
 
-const adapter = readFileSync(`${JCO}/lib/wasi_snapshot_preview1.command.wasm`);
-const shell = await componentNew(readFileSync("test/guests/shell.wasm"), [
-  ["wasi_snapshot_preview1", adapter],
-]);
+const shell = await componentNew(readFileSync("test/guests/shell.wasm"), [adapter("command")]);
 writeFileSync("test/guests/shell.component.wasm", shell);

@@ -58,6 +58,8 @@ export interface EngineRun {
   exchange?: Exchange;
   /** The task's time of day in place of the node's. It is read at the start and after each exchange. */
   wallMs?(): number;
+  /** The execution whose trigger started this run, and will start more like it. */
+  triggeredBy?: string;
   /** Further runs of the same task. An engine may make the first few of them, which saves it time. */
   series?: Series;
   /** The mounts that the agent made for the task to write to. */

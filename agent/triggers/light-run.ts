@@ -108,6 +108,7 @@ export class LightRunner {
           ...parentRun,
           ...fields,
           executionId: `${parentRun.executionId}-${number}`,
+          triggeredBy: parentRun.executionId,
           series: series && {
             following: series.following,
             isStdoutCaptured: isPublished,

@@ -90,6 +90,14 @@ export async function favourMemoryOverSpeed({ mayBeBusy }: { mayBeBusy: boolean 
   globalThis.gc ??= () => runInNewContext("gc()");
 }
 
+/** Turns the optimising compiler on again, for a process that has turned out to be busy. */
+export async function allowOptimising(): Promise<void> {
+  if (currentRuntime.name !== "node") return;
+  const { setFlagsFromString } = await import("node:v8");
+  for (const flag of ["--opt", "--no-optimize-for-size", "--heap-growing-percent=50"])
+    setFlagsFromString(flag);
+}
+
 /** Reads a stdin that is a pipe. On Deno, `process.stdin` would keep the process alive after `destroy`. */
 export async function openStdinPipe(): Promise<Readable> {
   if (currentRuntime.name !== "deno") return process.stdin;

@@ -1,38 +1,37 @@
 // Scripts against a compiled module, and against the same scripts on this machine's Node and Python.
-// wasm-examples/build-native.sh builds the module.
+// wasm-examples/build-native.sh builds the modules.
 
 import { execFile } from "node:child_process";
+import { once } from "node:events";
 import { appendFileSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
-import { Agent, get } from "node:http";
+import { Agent, request } from "node:http";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { parseArgs, promisify } from "node:util";
 import {
   Bench,
-  batchJob,
   COMMAND,
-  callApi,
-  freePort,
-  fromManyClients,
   fromRoot,
   HELLO_ENGINE,
   HELLO_STDOUT,
   inline,
   jobRunner,
   percentile,
+  processorSeconds,
   show,
+  sumOver,
   timeEach,
   timeOf,
   timesOf,
-  until,
 } from "./harness.mjs";
+import { timeService } from "./http-service.mjs";
 
 const { values: flags } = parseArgs({
   options: {
     runtime: { type: "string", default: "node" },
     // A ready interpreter. Without it, the benchmark builds one.
     python: { type: "string" },
-    only: { type: "string", default: "hello,service,csv" },
+    only: { type: "string", default: "hello,service,posted,csv" },
   },
 });
 const bench = new Bench(flags.runtime);
@@ -43,9 +42,10 @@ const script = (Type, name) => ({
   Params: { File: { Source: inline(readFileSync(example(`scripts/${name}`))), Alias: name } },
 });
 const REQUESTS = 20_000;
+const POSTS = 200;
 const CSV_REPEATS = 3;
 
-async function hello(apiUrl) {
+async function hello({ apiUrl }) {
   const engines = {
     "Hello module": HELLO_ENGINE,
     "Hello script, JavaScript": {
@@ -62,25 +62,48 @@ async function hello(apiUrl) {
   }
 }
 
-async function service(apiUrl) {
-  const port = await freePort();
-  const Network = { Ports: [{ Name: "http", Static: port }] };
-  const job = batchJob(script("javascript", "service.js"), { Network });
-  const { JobID } = await callApi(apiUrl, "POST", "jobs", { ...job, Type: "service" });
-  const agent = new Agent({ keepAlive: true });
-  const request = async () => {
-    const response = await new Promise((resolve, reject) =>
-      get({ host: "127.0.0.1", port, agent }, resolve).on("error", reject),
-    );
-    return JSON.parse(await text(response)).requests;
+function service(fleet) {
+  const Engine = script("javascript", "service.js");
+  return timeService(fleet, {
+    name: "Script service",
+    Engine,
+    count: REQUESTS,
+    answer: "requests",
+  });
+}
+
+/** As with `curl -F module=@FILE`, each request carries the whole module. */
+async function posted({ apiUrl, orchestrator, agentPid }) {
+  const module = readFileSync(example("go/summary.wasm"));
+  const form = new FormData();
+  form.set("module", new Blob([module]), "summary.wasm");
+  for (const arg of ["20", "23"]) form.append("arg", arg);
+  const encoded = new Response(form);
+  const options = {
+    method: "POST",
+    headers: { "Content-Type": encoded.headers.get("Content-Type") },
+    agent: new Agent({ keepAlive: true }),
   };
-  await until("the service", request);
-  await fromManyClients(REQUESTS / 4, request);
-  const ms = await timeOf(() => fromManyClients(REQUESTS, request));
-  show("Script service, 64 clients", `${Math.round((1000 * REQUESTS) / ms)} requests a second`);
-  show("Script service, one client", await timeEach(2000, request));
-  agent.destroy();
-  await callApi(apiUrl, "DELETE", `jobs/${JobID}`);
+  const body = Buffer.from(await encoded.arrayBuffer());
+  const post = async () => {
+    const [response] = await once(request(`${apiUrl}/api/v1/run`, options).end(body), "response");
+    const reply = await text(response);
+    if (reply !== '{"count":2,"mean":21.5}\n') throw new Error(`The Go module printed: ${reply}`);
+  };
+  const firstMs = await timeOf(post);
+  await timesOf(20, post);
+  const used = () => [
+    processorSeconds(orchestrator.pid),
+    processorSeconds(agentPid),
+    sumOver(agentPid, processorSeconds),
+  ];
+  const before = used();
+  const name = `Go module (${(module.length / 1e6).toFixed(1)} MB), posted again`;
+  show(name, `${await timeEach(POSTS, post)}; the first ${Math.round(firstMs)} ms`);
+  const [server, agent, node] = used().map((now, at) => (1000 * (now - before[at])) / POSTS);
+  const parts = Object.entries({ orchestrator: server, agent, runner: node - agent });
+  show("Processor for each", parts.map(([part, ms]) => `${part} ${ms.toFixed(1)} ms`).join(", "));
+  options.agent.destroy();
 }
 
 function writeReadings(directory, bytes) {
@@ -96,7 +119,7 @@ function writeReadings(directory, bytes) {
   }
 }
 
-async function csv(apiUrl) {
+async function csv({ apiUrl }) {
   for (const megabytes of [10, 100]) {
     const SourcePath = join(bench.directory, "in", `${megabytes}`);
     writeReadings(SourcePath, megabytes * 1e6);
@@ -122,15 +145,15 @@ async function csv(apiUrl) {
 try {
   const inputs = join(bench.directory, "in");
   mkdirSync(inputs);
-  const { apiUrl } = await bench.startFleet(["--allow-path", inputs, "--allow-network", "all"]);
+  const fleet = await bench.startFleet(["--allow-path", inputs, "--allow-network", "all"]);
   bench.showMachine();
   const parts = flags.only.split(",");
-  if (parts.some((part) => part !== "service")) {
+  if (parts.some((part) => part === "hello" || part === "csv")) {
     const from = flags.python ? ["--from", flags.python] : [];
-    const env = { ...process.env, DUNLIN_API: apiUrl };
+    const env = { ...process.env, DUNLIN_API: fleet.apiUrl };
     await run(process.execPath, [COMMAND, "interpreter", "add", "python", ...from], { env });
   }
-  for (const part of parts) await { hello, service, csv }[part](apiUrl);
+  for (const part of parts) await { hello, service, posted, csv }[part](fleet);
 } finally {
   await bench.close();
 }

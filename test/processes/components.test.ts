@@ -70,6 +70,11 @@ describe.skipIf(!hasComponents)("components", () => {
           if (pathname === "/exit") exitWithCode(3);
           if (pathname === "/throw") throw new Error("oops");
           if (pathname === "/short") return new Response(null, { headers: { "content-length": "20" } });
+          if (pathname === "/count") return new Response(String(globalThis.count = (globalThis.count ?? 0) + 1));
+          if (pathname === "/ticks") return new Response(new ReadableStream({ async pull(to) {
+            to.enqueue(bytes("tick"));
+            await new Promise((resolve) => setTimeout(resolve, 20));
+          } }));
           if (pathname === "/out") return fetch("${site.url}");
           if (pathname === "/large") return new Response("x".repeat(9e6));
           const headers = [["set-cookie", "a=1"], ["set-cookie", "b=2"], ["x-said", request.method + request.headers.get("x-a")]];
@@ -91,6 +96,11 @@ describe.skipIf(!hasComponents)("components", () => {
         await expect
           .poll(() => api.logs(id))
           .toContain("The handler crashed: it exited with code 3");
+        // An endless response arrives as it is written, and ends when its client leaves.
+        const ticks = (await fetch(`${url}/ticks`)).body.getReader();
+        expect(String(Buffer.from((await ticks.read()).value))).toMatch(/^tick/);
+        await ticks.cancel();
+        for (let n = 0; n < 3; n++) expect(await (await fetch(`${url}/count`)).text()).toBe("1");
 
         const { port } = new URL(url);
         const idle = Array.from({ length: 600 }, () =>

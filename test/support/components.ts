@@ -10,12 +10,24 @@ const PATHS = {
     "wasm-examples/components/node_modules/@bytecodealliance/jco/lib/wasi_snapshot_preview1.command.wasm",
 };
 
+const HANDLER_PATHS = {
+  rustService: "wasm-examples/components/rust-service/rust-service.wasm",
+  forgetful: "test/guests/forgetful.component.wasm",
+};
+
+const areBuilt = (paths) => Object.values(paths).every((path) => existsSync(fromRoot(path)));
+
 export const hasComponents = available(
   "the components that `npm run build:components` makes",
-  Object.values(PATHS).every((path) => existsSync(fromRoot(path))),
+  areBuilt(PATHS),
 );
 
-export const componentPath = (name) => fromRoot(PATHS[name]);
+export const hasHandlers = available(
+  "the handlers that `npm run build:components` makes after wasm-examples/build-native.sh",
+  areBuilt(HANDLER_PATHS),
+);
+
+export const componentPath = (name) => fromRoot(PATHS[name] ?? HANDLER_PATHS[name]);
 export const component = (name) => readFileSync(componentPath(name));
 
 /** A component from the text format, which needs nothing to have been built. */

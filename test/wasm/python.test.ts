@@ -23,6 +23,29 @@ function usePython(runtime) {
 describe.skipIf(!canRun)("Python", () => {
   const run = usePython(node);
 
+  test("a run finds nothing of earlier ones, however they ended", async () => {
+    const start = `import builtins, os, random, sys
+print(hasattr(builtins, "mark"), os.listdir("/tmp"), sys.argv[1], random.random())
+builtins.mark = open("/tmp/mark", "w")
+`;
+    const endings = [
+      "",
+      "",
+      "sys.exit(3)",
+      "sys.stdout.flush(); os.abort()",
+      "x = bytearray(30_000_000)",
+      "1 / 0",
+      "",
+    ];
+    const numbers = new Set();
+    for (const [index, ending] of endings.entries()) {
+      const { stdout } = await run(start + ending, [`${index}`]);
+      expect(stdout).toMatch(`False [] ${index} `);
+      numbers.add(stdout.split(" ")[3]);
+    }
+    expect(numbers.size).toBe(endings.length);
+  });
+
   test("each run has its own arguments, variables, randomness, clock and modules", async () => {
     const code = `
 import json, os, random, sys, time, uuid

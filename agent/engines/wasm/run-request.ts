@@ -49,12 +49,24 @@ export function requestFor(run: EngineRun, ports: OpenPort[]): RunRequest {
     wallMs: run.wallMs?.(),
     following: run.series?.following.map(({ env, stdin }) => ({ env, stdinBytes: stdin.length })),
     isStdoutCaptured: run.series?.isStdoutCaptured,
+    reuseKey: reuseKeyOf(run, ports),
     hasPorts: ports.length > 0,
     mounts: allMounts,
     hasTmp: !allMounts.some(({ guestPath }) => takenPaths.includes(guestPath)),
     memoryBytesMax: demandOf(task).Memory,
     diskBytesMax: diskBytesMax(task),
   };
+}
+
+/**
+ * A reset instance does not trap on the memory that an earlier run added. Only the runs of one
+ * execution share instances, therefore, and those of the interpreter, whose scripts have no pointers.
+ */
+function reuseKeyOf(run: EngineRun, ports: OpenPort[]): string | undefined {
+  const { Type } = run.task.Engine;
+  if (Type === "python") return run.staysUp || run.exchange ? undefined : Type;
+  if (Type !== "wasm") return undefined;
+  return run.triggeredBy ?? (ports.length > 0 ? run.executionId : undefined);
 }
 
 function moduleProgram(run: EngineRun): Program {

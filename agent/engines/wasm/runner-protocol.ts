@@ -70,7 +70,8 @@ export interface HttpRequest {
  */
 export type ChannelSpec =
   | HttpRequest
-  | { kind: "serve" }
+  /** With `sendsSmallBodies`, a body that has already arrived whole comes with its request. */
+  | { kind: "serve"; sendsSmallBodies?: boolean }
   | { kind: "lookup"; name: string }
   | { kind: "connect" | "listen" | "datagrams"; address: Destination };
 
@@ -82,6 +83,8 @@ export interface ItemMeta {
   headers?: HeaderList;
   /** The body no longer has the Content-Encoding and Content-Length that `headers` name. */
   isDecompressed?: boolean;
+  /** The item's bytes are the whole body of this request. */
+  hasWholeBody?: boolean;
   local?: Destination;
   remote?: Destination;
   addresses?: string[];
@@ -182,9 +185,11 @@ export interface RunRequest {
   isHandler?: boolean;
   /** The guest's time of day stands still at this, until an exchange gives another. */
   wallMs?: number;
-  /** Further runs, each with a fresh instance. Their standard inputs follow the first run's. */
+  /** Further runs, each with a clean instance. Their standard inputs follow the first run's. */
   following?: { env: Record<string, string>; stdinBytes: number }[];
   isStdoutCaptured?: boolean;
+  /** Runs with the same key and modules may share instances, which are reset for each run. */
+  reuseKey?: string;
   hasPorts: boolean;
   memoryBytesMax: number;
   diskBytesMax: number;

@@ -59,6 +59,10 @@ export class Sections {
     }
   }
 
+  static empty(): Sections {
+    return new Sections(HEADER);
+  }
+
   /** The section's entries, or none if the module lacks it. */
   read<T>(section: SectionName, readEntry: (reader: Reader) => T): T[] {
     const reader = this.#readerOf(section);
@@ -85,6 +89,12 @@ export class Sections {
       SECTION_IDS[section],
       Buffer.concat([count, reader.rest(), Uint8Array.from(entries.flat())]),
     );
+  }
+
+  /** Removes the start section, and returns the index of the function that it named. */
+  takeStart(): number | undefined {
+    const reader = this.#readerOf("start");
+    return this.#bodies.delete(SECTION_IDS.start) ? reader.u32() : undefined;
   }
 
   encode(): Uint8Array {

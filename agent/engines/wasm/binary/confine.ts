@@ -1,6 +1,7 @@
 import { failure, RunError } from "../../../../core/base/failure.ts";
 import { KiB } from "../../../../core/base/units.ts";
 import {
+  type Definitions,
   KIND,
   LIMITS,
   type Limits,
@@ -28,12 +29,20 @@ export const TABLE_ENTRIES_MAX = 500_000;
 /** A confined module imports its own memories from here, by the names "0", "1" and so on. */
 export const OWN_MEMORIES = "dunlin:memories";
 
+/** The names of the exports that rewriting adds begin with this. */
+export const OWN_EXPORT_PREFIX = "dunlin:";
+
+/** Makes a confined module resettable, and returns whether it could. */
+export type Rewrite = (sections: Sections, definitions: Definitions) => boolean;
+
 export interface Confined {
   bytes: Uint8Array;
   /** The limits in pages. The host must supply these memories as {@link OWN_MEMORIES}. */
   memories: Limits[];
   /** The index of the memory that calls to the host refer to, among all that the module imports. */
   mainMemory: number;
+  /** A `Rewrite` has changed the module, so only a `Store` may instantiate it. */
+  isResettable: boolean;
 }
 
 /**
@@ -42,15 +51,15 @@ export interface Confined {
  * module that could allocate in any other way is refused.
  * @throws a {@link RunError} whose message is meant to follow the module's name.
  */
-export function confine(module: Uint8Array): Confined {
+export function confine(module: Uint8Array, rewrite?: Rewrite): Confined {
   const sections = new Sections(module);
   const { simdBuild } = sections;
   return simdBuild && WebAssembly.validate(simdBuild as BufferSource)
-    ? confineBuild(simdBuild, new Sections(simdBuild))
-    : confineBuild(module, sections);
+    ? confineBuild(simdBuild, new Sections(simdBuild), rewrite)
+    : confineBuild(module, sections, rewrite);
 }
 
-function confineBuild(module: Uint8Array, sections: Sections): Confined {
+function confineBuild(module: Uint8Array, sections: Sections, rewrite?: Rewrite): Confined {
   const { imports, memories, tables } = readDefinitions(sections);
   // Validation follows `readDefinitions`, which names an unsupported feature where a runtime only
   // says "invalid". It precedes the rewriting, whose additions could make a broken module valid.
@@ -82,7 +91,8 @@ function confineBuild(module: Uint8Array, sections: Sections): Confined {
   );
   watchGrowth(sections, imports.filter(({ kind }) => kind === KIND.global).length);
   const main = exports.find(({ field, kind }) => kind === KIND.memory && field === "memory");
-  return { bytes: sections.encode(), memories, mainMemory: main?.index ?? 0 };
+  const isResettable = rewrite?.(sections, { imports, memories, tables }) ?? false;
+  return { bytes: sections.encode(), memories, mainMemory: main?.index ?? 0, isResettable };
 }
 
 function checkValid(module: Uint8Array): void {

@@ -24,22 +24,27 @@ export interface BufferedRequest {
   rest?: AsyncIterator<Uint8Array>;
 }
 
-export async function receive(
+/** Events are used for the start of a body, because an iterator costs a tenth of a small request. */
+export function receive(
   request: IncomingMessage,
   response: ServerResponse,
 ): Promise<BufferedRequest> {
   const first: Uint8Array[] = [];
   const { "content-length": length = "0", "transfer-encoding": encoding } = request.headers;
   if (length === "0" && encoding === undefined)
-    return { request: request.resume(), response, first };
-  const rest: AsyncIterator<Uint8Array> = request[Symbol.asyncIterator]();
-  for (let size = 0; size < BUFFER_BYTES; ) {
-    const { done, value } = await rest.next();
-    if (done) return { request, response, first };
-    first.push(value);
-    size += value.length;
-  }
-  return { request, response, first, rest };
+    return Promise.resolve({ request: request.resume(), response, first });
+  return new Promise((resolve, reject) => {
+    let size = 0;
+    const onData = (chunk: Uint8Array): void => {
+      first.push(chunk);
+      size += chunk.length;
+      if (size < BUFFER_BYTES) return;
+      request.pause().off("data", onData);
+      resolve({ request, response, first, rest: request[Symbol.asyncIterator]() });
+    };
+    request.on("data", onData).on("error", reject);
+    request.on("end", () => resolve({ request, response, first }));
+  });
 }
 
 export function exchange(
@@ -47,7 +52,8 @@ export function exchange(
   { clock, signal, onProgress }: { clock: Clock; signal: AbortSignal; onProgress(): void },
 ): Channel {
   const gone = new AbortController();
-  response.once("close", () => gone.abort(DISCONNECTED));
+  // An abort is slow, and nothing waits for the client of a closed channel whose body was read.
+  response.on("close", () => (signal.aborted && !rest) || gone.abort(DISCONNECTED));
   signal.addEventListener("abort", () => {
     if (signal.reason === OVER_LIMIT) refuse(response, 503, "Too many requests are in progress.");
     else if (!response.headersSent) refuse(response, 500, "The handler gave no complete response.");

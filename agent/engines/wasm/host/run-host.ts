@@ -28,6 +28,7 @@ export class RunHost {
   readonly #channels: Channels;
   readonly #cleanup = new Cleanup();
   #hasAnnounced = false;
+  #latest: Promise<unknown> = Promise.resolve();
 
   constructor(options: RunHostOptions) {
     this.#options = options;
@@ -35,7 +36,14 @@ export class RunHost {
   }
 
   /** Never throws. An error that the guest can't handle ends the run. */
-  async answer({ head: call, bytes }: Message<HostCall>): Promise<Message<HostReply>> {
+  answer(message: Message<HostCall>): Promise<Message<HostReply>> {
+    // A runner does not wait after a notice, so each call waits here for the one before it.
+    const reply = this.#latest.then(() => this.#answer(message));
+    this.#latest = reply;
+    return reply;
+  }
+
+  async #answer({ head: call, bytes }: Message<HostCall>): Promise<Message<HostReply>> {
     const channels = this.#channels;
     const { run, transpiler, level, kill, nodeLabels } = this.#options;
     try {
@@ -105,7 +113,7 @@ export class RunHost {
       case "request":
         return { items: requestHttp(run.gate, spec, bytes, signal) };
       case "serve":
-        return { items: serveHttp({ ports, clock, kill, onListening }, signal) };
+        return { items: serveHttp({ ...spec, ports, clock, kill, onListening }, signal) };
       case "lookup":
         return { items: lookUp(spec.name, sockets) };
       case "connect":

@@ -4,25 +4,36 @@ import { listSome, quote } from "../../../../core/base/messages.ts";
 import { OWN_MEMORIES } from "../binary/confine.ts";
 import type { RunRequest } from "../runner-protocol.ts";
 import { Pipe } from "../to-host/pipe.ts";
+import { ServedPipe } from "../to-host/served-pipe.ts";
+import { isInSync, sendHeld } from "../to-host/stdio.ts";
 import { GuestExit } from "../wasip1/abi.ts";
 import { print } from "../wasip1/fd-operations.ts";
 import { IncomingRequest, ResponseOutparam } from "../wasip2/http-incoming.ts";
-import { importsFor } from "../wasip2/imports.ts";
+import { importsFor, interfacesOf, type RunInterfaces } from "../wasip2/imports.ts";
 import { collectIfGrown } from "./garbage.ts";
 import { Memories } from "./memories.ts";
 import type { Component } from "./module-cache.ts";
 import { withModuleFile } from "./module-files.ts";
-import { causeOfTrap, type Session } from "./session.ts";
+import type { GlueUtil } from "./reuse/glue.ts";
+import type { Store } from "./reuse/store.ts";
+import { causeOfTrap, instancesFor, instantiateIn, type Session } from "./session.ts";
 
 const COMMAND = "wasi:cli/run@0.2.";
 const HANDLER = "wasi:http/incoming-handler@0.2.";
 
-interface Instance {
-  /** The exported interface that the instance was created to run. */
-  entry: { run(): void; handle(request: IncomingRequest, reply: ResponseOutparam): void };
-  /** Drops every resource that the instance has open. */
-  stop(): void;
+/** The runtime needs a turn of its event loop now and then, but a reset leaves little garbage. */
+const RESETS_PER_PAUSE = 64;
+
+interface Command {
+  run(): void;
 }
+
+interface Handler {
+  handle(request: IncomingRequest, reply: ResponseOutparam): void;
+}
+
+type Exports = Record<string, unknown> & { _util: GlueUtil };
+type Start = () => { program: Exports; reset?(): void };
 
 /** Runs a command to its end, or a handler until the runner is killed. */
 export async function runComponent(component: Component, session: Session): Promise<void> {
@@ -39,61 +50,88 @@ export async function runComponent(component: Component, session: Session): Prom
   // Each method of `wasi:filesystem` that takes a path has a name that ends in `-at`.
   if (importsAny(component, /^\[method]descriptor\..*-at$/)) session.wasi.preopenRoot();
   // A component that exports both runs as a command if it has arguments, since handlers take none.
-  if (handler && hasPorts && !(command && args.length > 0))
-    return serve(() => instantiate(component, handler, session), session);
-  if (!command) throw noEntry(component, handler !== undefined);
-  const { entry } = instantiate(component, command, session);
+  const serves = handler !== undefined && hasPorts && !(command && args.length > 0);
+  const name = serves ? handler : command;
+  if (!name) throw noEntry(component, handler !== undefined);
+  const [modules, interfaces] = [
+    [...component.modules.values()],
+    interfacesOf(session.wasi, session.request),
+  ];
+  const start: Start = () =>
+    instancesFor(session, modules, interfaces, (store) =>
+      instantiate(component, interfaces, session, store),
+    );
+  if (serves) return serve(start, name, session);
+  const { program, reset } = start();
+  reset?.();
   try {
-    entry.run();
+    (program[name] as Command).run();
   } catch (thrown) {
     // jco throws `undefined` for an error that has no value.
     throw thrown === undefined ? new GuestExit(1) : thrown;
   }
 }
 
-/** Serves requests in turn. Each gets a new instance, as handlers expect, so a crash fails only one. */
-async function serve(start: () => Instance, { wasi }: Session): Promise<never> {
-  let instance = start();
-  const listener = Pipe.open({ kind: "serve" });
-  for (;;) {
-    const { head } = listener.take(true);
-    const pipe = new Pipe(head.handle);
+/** Serves requests in turn. Each finds a clean instance, as handlers expect, so a crash fails only one. */
+async function serve(start: Start, name: string, { wasi, instances }: Session): Promise<never> {
+  let { program, reset } = start();
+  const listener = Pipe.open({ kind: "serve", sendsSmallBodies: true });
+  for (let count = 1; ; count++) {
+    // The agent answers the last client and reads the next request while the instance is reset.
+    const accepted = listener.take(true, reset);
+    const pipe = new ServedPipe(accepted);
     try {
-      instance.entry.handle(new IncomingRequest(head, pipe), new ResponseOutparam(pipe));
+      const request = new IncomingRequest(accepted.head, pipe);
+      (program[name] as Handler).handle(request, new ResponseOutparam(pipe));
     } catch (thrown) {
-      if (thrown instanceof RunError) throw thrown;
+      if (thrown instanceof RunError || !isInSync()) throw thrown;
       const cause =
         thrown instanceof GuestExit ? `it exited with code ${thrown.code}` : causeOfTrap(thrown);
       print(wasi.guest, STDERR, Buffer.from(`The handler crashed: ${cause}\n`));
     }
-    instance.stop();
+    dropResources(program._util);
     pipe.close();
-    await new Promise(setImmediate);
-    collectIfGrown();
-    instance = start();
+    instances.clear();
+    if (!reset || count % RESETS_PER_PAUSE === 0) {
+      // A client whose request failed must not wait for a new instance.
+      sendHeld();
+      await new Promise(setImmediate);
+      collectIfGrown();
+    }
+    ({ program, reset } = start());
   }
 }
 
-function instantiate(component: Component, entry: string, session: Session): Instance {
-  const { request, wasi, instances } = session;
+/** jco's `stop` creates an error, whose stack trace would take longer than all else that it does. */
+function dropResources(util: GlueUtil): void {
+  const { stackTraceLimit } = Error;
+  Error.stackTraceLimit = 0;
+  try {
+    util.stop();
+  } finally {
+    Error.stackTraceLimit = stackTraceLimit;
+  }
+}
+
+function instantiate(
+  component: Component,
+  interfaces: RunInterfaces,
+  { request, instances }: Session,
+  store?: Store<RunInterfaces>,
+): Exports {
   const memories = new Memories([...component.modules.values()], request.memoryBytesMax);
   const exports = component.instantiate(
     (name) => component.modules.get(name),
-    importsFor(wasi, request),
+    importsFor(interfaces, store && ((select) => store.forward(select))),
     (compiled, imports) => {
       const own = { [OWN_MEMORIES]: memories.create(compiled) };
-      const instance = new WebAssembly.Instance(compiled.module, { ...imports, ...own });
+      const instance = instantiateIn(store, compiled, { ...imports, ...own });
       instances.add(instance);
       return instance;
     },
-  );
-  return {
-    entry: exports[entry] as Instance["entry"],
-    stop() {
-      instances.clear();
-      (exports._util as Pick<Instance, "stop">).stop();
-    },
-  };
+  ) as Exports;
+  store?.addGlue(exports._util);
+  return exports;
 }
 
 function importsAny({ modules }: Component, pattern: RegExp): boolean {

@@ -13,7 +13,10 @@ import { Wasi } from "../wasip1/wasi.ts";
 import { Linker } from "./linker.ts";
 import type { ModuleCache } from "./module-cache.ts";
 import { loadModule } from "./module-files.ts";
+import type { StoreCache } from "./reuse/store-cache.ts";
 import { causeOfTrap, type Session } from "./session.ts";
+
+let stores: StoreCache | undefined;
 
 /** Runs one guest to its end. */
 export async function execute(
@@ -65,12 +68,14 @@ export async function execute(
 }
 
 async function runEntry(session: Session): Promise<void> {
-  const { request, cache } = session;
+  const { request } = session;
   if ("query" in request.entry)
     return (await import("./sql/run-query.ts")).runQuery(session, request.entry.query);
   if (request.isJavaScript)
     await (await import("./javascript/run-script.ts")).runScript(session, request.entry);
-  const entry = loadModule(request.entry, request.mounts, cache);
+  if (request.reuseKey !== undefined)
+    session.stores = stores ??= new (await import("./reuse/store-cache.ts")).StoreCache();
+  const entry = loadModule(request.entry, session);
   if ("instantiate" in entry) await (await import("./component.ts")).runComponent(entry, session);
   else entrypointOf(new Linker(session).link(request.entry, entry), request.entrypoint)();
 }

@@ -1,14 +1,15 @@
 import { RunError } from "../../../../core/base/failure.ts";
 import { quote } from "../../../../core/base/messages.ts";
 import { engineMessageOf } from "../../../../core/model/wasm/reader.ts";
-import { OWN_MEMORIES } from "../binary/confine.ts";
+import { OWN_EXPORT_PREFIX, OWN_MEMORIES } from "../binary/confine.ts";
 import type { ModuleRequest, RunRequest } from "../runner-protocol.ts";
 import { WASI_MODULE, type Wasi } from "../wasip1/wasi.ts";
 import { bindHttpRequest, HTTP_IMPORT } from "./http-request.ts";
 import { Memories } from "./memories.ts";
-import type { Compiled, ModuleCache } from "./module-cache.ts";
+import type { Compiled } from "./module-cache.ts";
 import { isMounted, loadModule } from "./module-files.ts";
-import type { Session } from "./session.ts";
+import type { HostFunction, Store } from "./reuse/store.ts";
+import { instancesFor, instantiateIn, type Session } from "./session.ts";
 
 const LINKED_MODULES_MAX = 32;
 
@@ -22,19 +23,17 @@ interface Unit {
 
 /** Finds a task's modules, divides its memory limit among them, and instantiates them in order. */
 export class Linker {
-  readonly #instances: Set<WebAssembly.Instance>;
+  readonly #session: Session;
   readonly #request: RunRequest;
-  readonly #cache: ModuleCache;
   readonly #wasi: Wasi;
   /** Each provider comes before the units that import from it. */
   readonly #units = new Map<string, Unit>();
   readonly #seen = new Set<string>();
 
-  constructor({ request, cache, wasi, instances }: Session) {
-    this.#instances = instances;
-    this.#request = request;
-    this.#cache = cache;
-    this.#wasi = wasi;
+  constructor(session: Session) {
+    this.#session = session;
+    this.#request = session.request;
+    this.#wasi = session.wasi;
   }
 
   /** Returns the entry module's exports. Start functions run here, so this can trap or exit. */
@@ -42,12 +41,14 @@ export class Linker {
     for (const module of this.#request.imports) this.#load(module);
     const entry = this.#load(request, compiled);
     const units = [...this.#units.values()];
-    const memories = new Memories(
-      units.map(({ compiled }) => compiled),
-      this.#request.memoryBytesMax,
-    );
-    for (const unit of units) this.#instantiate(unit, memories);
-    return entry.instance?.exports ?? {};
+    const modules = units.map(({ compiled }) => compiled);
+    const { program, reset } = instancesFor(this.#session, modules, this.#wasi, (store) => {
+      const memories = new Memories(modules, this.#request.memoryBytesMax);
+      for (const unit of units) this.#instantiate(unit, memories, store);
+      return entry.instance?.exports ?? {};
+    });
+    reset?.();
+    return program;
   }
 
   #load(request: ModuleRequest, given?: Compiled): Unit {
@@ -63,7 +64,7 @@ export class Linker {
       throw new RunError("InvalidModule", `${label} ${problem}`, "Link them into fewer modules.");
     }
     this.#seen.add(key);
-    const compiled = given ?? loadModule(request, this.#request.mounts, this.#cache);
+    const compiled = given ?? loadModule(request, this.#session);
     if ("instantiate" in compiled) {
       const hint = "Build it for wasm32-wasip1, or compose it into an EntryModule that is one too.";
       throw new RunError(
@@ -93,16 +94,24 @@ export class Linker {
     return { label: `The module at ${name}`, names: [name], location: name };
   }
 
-  #instantiate(unit: Unit, memories: Memories): void {
+  #instantiate(unit: Unit, memories: Memories, store?: Store<Wasi>): void {
     const { label, compiled, providers } = unit;
     const own = memories.create(compiled);
     const imported: WebAssembly.Memory[] = [];
     const mainMemory = (): WebAssembly.Memory | undefined => imported[compiled.mainMemory];
+    const fromHost = (select: (wasi: Wasi) => unknown): unknown => {
+      const call = select(this.#wasi);
+      return call && store ? store.forward(select as (wasi: Wasi) => HostFunction) : call;
+    };
     const resolve = (wanted: WebAssembly.ModuleImportDescriptor): unknown => {
-      if (wanted.module === WASI_MODULE) return this.#wasi.bind(wanted.name, mainMemory);
-      if (isHttpRequest(wanted)) return bindHttpRequest(mainMemory);
-      if (wanted.module === OWN_MEMORIES) return own[wanted.name];
-      return providers.get(wanted.module)?.instance?.exports[wanted.name];
+      const { module, name } = wanted;
+      if (module === WASI_MODULE) return fromHost((wasi) => wasi.bind(name, mainMemory));
+      if (isHttpRequest(wanted)) return fromHost(() => bindHttpRequest(mainMemory));
+      if (module === OWN_MEMORIES) return own[name];
+      const provider = providers.get(module);
+      // No module may call the functions that save and restore another.
+      if (provider?.compiled.isResettable && name.startsWith(OWN_EXPORT_PREFIX)) return undefined;
+      return provider?.instance?.exports[name];
     };
 
     // These objects have no prototype, because the guest chooses the keys.
@@ -116,7 +125,7 @@ export class Linker {
       imports[wanted.module] = namespace;
     }
     try {
-      unit.instance = new WebAssembly.Instance(compiled.module, imports as WebAssembly.Imports);
+      unit.instance = instantiateIn(store, compiled, imports as WebAssembly.Imports);
     } catch (error) {
       if (!(error instanceof WebAssembly.LinkError)) throw error;
       throw new RunError(
@@ -125,7 +134,7 @@ export class Linker {
         "Check the import's type.",
       );
     }
-    this.#instances.add(unit.instance);
+    this.#session.instances.add(unit.instance);
 
     // By WASI's convention, `_initialize` runs the constructors of a module that has no `_start`.
     const { _initialize } = unit.instance.exports;

@@ -9,17 +9,17 @@ import type { Mount } from "../../engine.ts";
 import type { ModuleRequest } from "../runner-protocol.ts";
 import { errnoOf } from "../wasip1/abi.ts";
 import { FileSystem } from "../wasip1/file-system.ts";
-import type { Compiled, Component, ModuleCache } from "./module-cache.ts";
+import type { Compiled, Component } from "./module-cache.ts";
+import type { Session } from "./session.ts";
 
 export function loadModule(
-  request: ModuleRequest,
-  mounts: Mount[],
-  cache: ModuleCache,
+  module: ModuleRequest,
+  { request, cache, stores }: Session,
 ): Compiled | Component {
-  return withModuleFile(request, mounts, (read, digest) => {
-    if (digest) return cache.get(digest, read);
+  return withModuleFile(module, request.mounts, (read, digest) => {
+    if (digest) return cache.get(digest, read, stores?.rewrites);
     const bytes = read();
-    return cache.get(sha256(bytes), () => bytes);
+    return cache.get(sha256(bytes), () => bytes, stores?.rewrites);
   });
 }
 

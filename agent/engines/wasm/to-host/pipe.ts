@@ -19,6 +19,12 @@ export class PipeError {
   }
 }
 
+export interface Outgoing {
+  meta?: ItemMeta;
+  bytes?: Uint8Array;
+  isLast?: boolean;
+}
+
 /** The runner's end of a channel that the agent holds for it. Its calls throw a {@link PipeError}. */
 export class Pipe {
   readonly readable: Wait;
@@ -35,12 +41,22 @@ export class Pipe {
     return new Pipe(call({ op: "open", spec }, bytes).head.handle);
   }
 
-  take(blocks: boolean): Message<HostReply> {
-    return call({ op: "take", handle: this.#handle, blocks });
+  take(blocks: boolean, meanwhile?: () => void): Message<HostReply> {
+    return call({ op: "take", handle: this.#handle, blocks }, undefined, meanwhile);
   }
 
-  put({ meta, bytes, isLast }: { meta?: ItemMeta; bytes?: Uint8Array; isLast?: boolean }): void {
+  put({ meta, bytes, isLast }: Outgoing): void {
     call({ op: "put", handle: this.#handle, meta, isLast }, bytes);
+  }
+
+  /** Whether a `take` is known not to block. If it is not, only the agent can tell. */
+  get isReadable(): boolean {
+    return false;
+  }
+
+  /** The same for a `put`. */
+  get isWritable(): boolean {
+    return false;
   }
 
   /** Waits for the last `put`, and throws if it failed. */
@@ -53,8 +69,8 @@ export class Pipe {
   }
 }
 
-function call(head: HostCall, bytes?: Uint8Array): Message<HostReply> {
-  const reply = callHost(head, bytes);
+function call(head: HostCall, bytes?: Uint8Array, meanwhile?: () => void): Message<HostReply> {
+  const reply = callHost(head, bytes, meanwhile);
   const { problem, message = "" } = reply.head;
   if (problem) throw new PipeError(problem, message);
   return reply;

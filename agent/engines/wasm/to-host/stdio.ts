@@ -29,7 +29,14 @@ let held: Uint8Array | undefined;
 
 /** Blocks while the agent is behind, which slows a guest that writes too fast. */
 export function send(type: number, bytes: Uint8Array): void {
-  const frames = afterHeld(type, bytes);
+  write(afterHeld(type, bytes));
+}
+
+export function sendHeld(): void {
+  if (held) write(held);
+}
+
+function write(frames: Uint8Array): void {
   transfer(frames.length, (done) => writeSync(STDOUT_FD, frames, done));
   held = undefined;
 }
@@ -53,9 +60,20 @@ export function notifyHost(head: HostCall, bytes?: Uint8Array): void {
   send(NOTICE, encodeMessage({ head, bytes }));
 }
 
-export function callHost(head: HostCall, bytes?: Uint8Array): Message<HostReply> {
+/** The notice goes with the next frame. */
+export function notifyHostLater(head: HostCall): void {
+  sendLater(NOTICE, encodeMessage({ head }));
+}
+
+/** `meanwhile` runs while the agent works, and must not call the host. */
+export function callHost(
+  head: HostCall,
+  bytes?: Uint8Array,
+  meanwhile?: () => void,
+): Message<HostReply> {
   pendingCalls++;
   send(CALL, encodeMessage({ head, bytes }));
+  meanwhile?.();
   const reply = receive<HostReply>();
   pendingCalls--;
   return reply;

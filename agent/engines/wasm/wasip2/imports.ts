@@ -59,14 +59,34 @@ const STATIC_INTERFACES = {
   "wasi:sockets/udp-create-socket": { createUdpSocket: (family: Family) => new UdpSocket(family) },
 };
 
-/** All of WASI 0.2 for one instance. Reading any other name throws `MissingImport`. */
-export function importsFor({ guest, hasRoot }: Wasi, request: RunRequest): object {
-  const interfaces = {
-    ...STATIC_INTERFACES,
+/** The interfaces whose functions belong to one run. Their classes are the same for every run. */
+export type RunInterfaces = Record<string, object>;
+
+export function interfacesOf({ guest, hasRoot }: Wasi, request: RunRequest): RunInterfaces {
+  return {
     [PYTHON_HOST.name]: pythonHost(guest, request),
     ...processImports(guest, request),
     ...filesystemImports(guest, hasRoot),
   };
+}
+
+type Call = (...args: never[]) => unknown;
+
+/**
+ * All of WASI 0.2 for one instance. Reading any other name throws `MissingImport`. With `forward`,
+ * the instance can go on to use another run's interfaces.
+ */
+export function importsFor(
+  ofRun: RunInterfaces,
+  forward?: (select: (ofRun: RunInterfaces) => Call) => Call,
+): object {
+  const forwarded = mapValues(ofRun, (members, name) =>
+    mapValues(members as object, (member, key) => {
+      const isClass = /^[A-Z]/.test(key);
+      return isClass || !forward ? member : forward((each) => Reflect.get(each[name] ?? {}, key));
+    }),
+  );
+  const interfaces = { ...STATIC_INTERFACES, ...forwarded };
   const guarded = Object.entries(interfaces).map(([name, members]) => [
     name,
     orMissing(mapValues(members, withoutInherited), (member) => `${quote(member)} from ${name}`),
@@ -83,8 +103,10 @@ function withoutInherited(member: unknown): unknown {
   });
 }
 
-function mapValues(table: object, change: (value: unknown) => unknown): object {
-  return Object.fromEntries(Object.entries(table).map(([name, value]) => [name, change(value)]));
+function mapValues(table: object, change: (value: unknown, name: string) => unknown): object {
+  return Object.fromEntries(
+    Object.entries(table).map(([name, value]) => [name, change(value, name)]),
+  );
 }
 
 function orMissing(table: object, describe: (name: string) => string): object {

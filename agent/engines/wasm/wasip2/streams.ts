@@ -173,7 +173,7 @@ export function sourceOver(pipe: Pipe): Source {
       held = held?.subarray(lengthMax);
       return bytes;
     },
-    condition: () => (held?.length === 0 ? pipe.readable : NOW),
+    condition: () => (held?.length === 0 && !pipe.isReadable ? pipe.readable : NOW),
   };
 }
 
@@ -181,6 +181,6 @@ export function sinkOver(pipe: Pipe): Sink {
   return {
     write: (bytes) => pipe.put({ bytes }),
     flush: () => pipe.flush(),
-    condition: () => pipe.writable,
+    condition: () => (pipe.isWritable ? NOW : pipe.writable),
   };
 }

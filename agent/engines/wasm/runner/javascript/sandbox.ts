@@ -4,13 +4,14 @@ import { codeOf, messageOf } from "../../../../../core/base/errors.ts";
 import { RunError } from "../../../../../core/base/failure.ts";
 import { PACKAGE_ROOT } from "../../../../../core/platform/package.ts";
 import { isStackOverflow } from "../../../../../core/platform/runtime.ts";
-import { OWN_MEMORIES, PAGE_BYTES } from "../../binary/confine.ts";
+import { OWN_MEMORIES } from "../../binary/confine.ts";
 import { PipeError } from "../../to-host/pipe.ts";
 import { isInSync } from "../../to-host/stdio.ts";
 import { GuestExit } from "../../wasip1/abi.ts";
 import { fatalIfDiskFull } from "../../wasip1/disk-quota.ts";
 import { WASI_MODULE } from "../../wasip1/wasi.ts";
 import { Memories } from "../memories.ts";
+import { MemoryImage } from "../memory-image.ts";
 import { type Compiled, compile } from "../module-cache.ts";
 import type { Session } from "../session.ts";
 import type { EngineCalls, ScriptHost, ScriptRuntime } from "./host-interface.ts";
@@ -28,9 +29,6 @@ const RUNTIME_CALLS = [
   "step",
 ] as const satisfies (keyof ScriptRuntime)[];
 
-/** Linux gives memory out in pages of this size, and a page that is never written costs nothing. */
-const SYSTEM_PAGE_BYTES = 4096;
-
 type HostCalls = Record<
   Exclude<keyof ScriptHost, keyof EngineCalls>,
   (...args: never[]) => unknown
@@ -38,9 +36,7 @@ type HostCalls = Record<
 
 /** QuickJS's memory after the runtime was loaded, and before any script ran. */
 interface Snapshot {
-  byteLength: number;
-  /** The parts that are not zero. */
-  parts: { at: number; bytes: Uint8Array }[];
+  memory: MemoryImage;
   anchors: Anchors;
   runtime: Record<keyof ScriptRuntime, GuestValue>;
 }
@@ -71,7 +67,7 @@ export class Sandbox {
       env: this.#imports(),
     });
     instances.add(instance);
-    if (snapshot) restore(snapshot, memory);
+    snapshot?.memory.copyToNew(memory);
     this.vm = new QuickJs(instance, snapshot?.anchors);
     snapshot ??= this.#loadRuntime(memory);
     this.#runtime = snapshot.runtime;
@@ -95,8 +91,7 @@ export class Sandbox {
     );
     const calls = RUNTIME_CALLS.map((name) => [name, vm.property(exports, name)]);
     const runtime = Object.fromEntries(calls) as Snapshot["runtime"];
-    const { byteLength } = memory.buffer;
-    return { byteLength, parts: writtenParts(memory), anchors: vm.anchors, runtime };
+    return { memory: new MemoryImage(memory), anchors: vm.anchors, runtime };
   }
 
   #imports(): WebAssembly.ModuleImports {
@@ -158,20 +153,4 @@ export class Sandbox {
 function lazyBytecode(name: string): Buffer {
   if (!/^[a-z-]+$/.test(name)) throw new TypeError("The runtime has no such file");
   return readFileSync(join(ASSETS, `lazy-${name}.qjs`));
-}
-
-function writtenParts(memory: WebAssembly.Memory): Snapshot["parts"] {
-  const [all, zeros] = [Buffer.from(memory.buffer), Buffer.alloc(SYSTEM_PAGE_BYTES)];
-  const parts: Snapshot["parts"] = [];
-  for (let at = 0; at < all.length; at += SYSTEM_PAGE_BYTES) {
-    const page = all.subarray(at, at + SYSTEM_PAGE_BYTES);
-    if (!page.equals(zeros)) parts.push({ at, bytes: new Uint8Array(page) });
-  }
-  return parts;
-}
-
-function restore({ byteLength, parts }: Snapshot, memory: WebAssembly.Memory): void {
-  memory.grow((byteLength - memory.buffer.byteLength) / PAGE_BYTES);
-  const all = new Uint8Array(memory.buffer);
-  for (const { at, bytes } of parts) all.set(bytes, at);
 }
