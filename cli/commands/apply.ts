@@ -30,8 +30,8 @@ export async function applyFiles(paths: string[], flags: ApplyFlags): Promise<vo
   const items = plan.steps.map(({ item }) => item);
   if (flags.dryRun) return printPlan(definitions, plan, flags);
 
-  if (flags.output === "table") print(...planLines(items, { showsNew: false }));
-  else printStderr(...items.filter(({ Action }) => Action === "prune").map(headingOf));
+  if (flags.output === "table") print(planLines(items, { showsNew: false }));
+  else printStderr(items.filter(({ Action }) => Action === "prune").map(headingOf));
   try {
     await carryOut(plan.steps);
   } finally {
@@ -75,7 +75,7 @@ async function check(
   if (plan.problems.length === 0) return { definitions, plan };
 
   if (flags.output !== "table") printData(flags, dataOf(definitions, plan));
-  printStderr(...plan.problems.flatMap(linesOfProblem));
+  printStderr(plan.problems.flatMap(linesOfProblem));
   throw invalid(`Found ${plural(plan.problems.length, "problem")}, and changed nothing`, "");
 }
 
@@ -103,7 +103,7 @@ async function planAll(
 function printPlan(definitions: Definitions, plan: Plan, flags: ApplyFlags): void {
   const items = plan.steps.map(({ item }) => item);
   if (flags.output !== "table") printData(flags, dataOf(definitions, plan));
-  else print(...planLines(items, { showsNew: true }), summaryOf(items, "planned"));
+  else print(planLines(items, { showsNew: true }), summaryOf(items, "planned"));
 }
 
 function dataOf({ setName, ignored }: Definitions, { steps, warnings, problems }: Plan): object {

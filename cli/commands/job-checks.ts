@@ -27,7 +27,7 @@ interface FileReport {
 export async function validateJobs(paths: string[], flags: ValidateFlags): Promise<void> {
   const reports: FileReport[] = [];
   for (const path of paths) reports.push(await validateFile(path, flags));
-  printOutput(flags, reports, ...reports.flatMap(linesOf));
+  printOutput(flags, reports, reports.flatMap(linesOf));
   if (reports.some(({ Problems }) => Problems.length > 0))
     process.exitCode = EXIT_CODES.ValidationError;
 }

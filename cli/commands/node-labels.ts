@@ -74,14 +74,18 @@ async function apply(
   flags: SelectionFlags,
 ): Promise<Record<string, object>> {
   const client = clientFor(flags);
-  const results = await forEachNode([...edits.keys()], async (name) => {
-    const node = await client.arrangeNode(name, `${kind}s`, edits.get(name));
-    const { Info, Taints } = node;
-    const shown = kind === "label" ? formatLabels(Info.Labels) : formatTaints(node);
-    if (flags.output === "table") print(`${Info.NodeID} has the ${kind}s: ${shown || "none"}`);
-    return [Info.NodeID, kind === "label" ? Info.Labels : Taints] as const;
-  });
-  return Object.fromEntries(results);
+  const nodes = await forEachNode(
+    [...edits.keys()],
+    (name) => client.arrangeNode(name, `${kind}s`, edits.get(name)),
+    (node) => {
+      const shown = kind === "label" ? formatLabels(node.Info.Labels) : formatTaints(node);
+      if (flags.output === "table")
+        print(`${node.Info.NodeID} has the ${kind}s: ${shown || "none"}`);
+    },
+  );
+  return Object.fromEntries(
+    nodes.map(({ Info, Taints }) => [Info.NodeID, kind === "label" ? Info.Labels : Taints]),
+  );
 }
 
 /** The whole file is checked before any node is changed. */

@@ -31,6 +31,8 @@ import { clientFor } from "./connect.ts";
 /** A smaller clock skew may be only the delay of a heartbeat. */
 const SKEW_SHOWN_MS_MIN = 5000;
 const DRAIN_CHECK_MS = 500;
+/** Changes that arrive together share a round trip and a commit. */
+const NODES_AT_ONCE = 32;
 
 export async function listNodes(flags: ListFlags): Promise<void> {
   const nodes = await clientFor(flags).nodes({ labels: flags.labels }, flags.limit);
@@ -60,12 +62,17 @@ export async function changeNodes(
   flags: SelectionFlags,
 ): Promise<void> {
   const client = clientFor(flags);
-  const changed = await forEachNode(await chosenNodes(names, flags, "PENDING"), async (name) => {
-    const { Warnings } = await client.changeNode(name, { Action: action });
-    if (flags.output === "table") print(`${DONE[action]} ${name}.`);
-    printWarnings(Warnings);
-    return { NodeID: name, Warnings };
-  });
+  const changed = await forEachNode(
+    await chosenNodes(names, flags, "PENDING"),
+    async (NodeID) => {
+      const { Warnings } = await client.changeNode(NodeID, { Action: action });
+      return { NodeID, Warnings };
+    },
+    ({ NodeID, Warnings }) => {
+      if (flags.output === "table") print(`${DONE[action]} ${NodeID}.`);
+      printWarnings(Warnings);
+    },
+  );
   printOutput(flags, changed);
   if (action === "approve" && flags.output === "table" && changed.length > 0)
     printStderr("A node that was waiting connects within a minute.");
@@ -220,11 +227,14 @@ export async function setCordon(
   names: string[],
   flags: SelectionFlags,
 ): Promise<void> {
-  const nodes = await forEachNode(await chosenNodes(names, flags), async (name) => {
-    const node = await clientFor(flags).arrangeNode(name, action);
-    if (flags.output === "table") print(`${node.Info.NodeID} is ${node.Scheduling.toLowerCase()}.`);
-    return node;
-  });
+  const client = clientFor(flags);
+  const nodes = await forEachNode(
+    await chosenNodes(names, flags),
+    (name) => client.arrangeNode(name, action),
+    ({ Info, Scheduling }) => {
+      if (flags.output === "table") print(`${Info.NodeID} is ${Scheduling.toLowerCase()}.`);
+    },
+  );
   printOutput(flags, nodes);
 }
 
@@ -280,25 +290,39 @@ export async function chosenNodes(
   );
 }
 
-/** An error about one node is printed, and the other nodes are still changed. */
+/**
+ * Changes several nodes at once, and shows the outcomes in the order of the names. An error about one
+ * node is printed, and the other nodes are still changed. Any other error ends the command.
+ */
 export async function forEachNode<T>(
   names: string[],
   change: (name: string) => Promise<T>,
+  show: (result: T) => void,
 ): Promise<T[]> {
   const results: T[] = [];
-  for (const name of names) {
-    try {
-      results.push(await change(name));
-    } catch (error) {
-      const isAboutNode =
-        error instanceof DunlinError && ["NotFound", "ValidationError"].includes(error.code);
-      if (!isAboutNode) throw error;
-      const lacksName = names.length > 1 && !error.message.includes(name);
-      printError(
-        lacksName ? new DunlinError(error.code, `${name}: ${error.message}`, error.hint) : error,
-      );
-      process.exitCode = exitCodeFor(error);
+  for (let at = 0; at < names.length; at += NODES_AT_ONCE) {
+    const group = names.slice(at, at + NODES_AT_ONCE);
+    const fatal: unknown[] = [];
+    for (const [index, outcome] of (await Promise.allSettled(group.map(change))).entries()) {
+      if (outcome.status === "fulfilled") {
+        results.push(outcome.value);
+        show(outcome.value);
+      } else if (isAboutNode(outcome.reason))
+        printNodeError(outcome.reason, names.length > 1 ? group[index] : undefined);
+      else fatal.push(outcome.reason);
     }
+    if (fatal.length > 0) throw fatal[0];
   }
   return results;
+}
+
+function isAboutNode(error: unknown): error is DunlinError {
+  return error instanceof DunlinError && ["NotFound", "ValidationError"].includes(error.code);
+}
+
+function printNodeError(error: DunlinError, name: string | undefined): void {
+  const { code, message, hint } = error;
+  const lacksName = name !== undefined && !message.includes(name);
+  printError(lacksName ? new DunlinError(code, `${name}: ${message}`, hint) : error);
+  process.exitCode = exitCodeFor(error);
 }

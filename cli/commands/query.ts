@@ -6,11 +6,10 @@ import type { QueryReply } from "../../core/api/replies/index.ts";
 import { invalid } from "../../core/base/errors.ts";
 import type { QueryInput } from "../client/inputs.ts";
 import type { ClientFlags } from "../settings/options.ts";
-import { type Line, print, printStderr } from "../terminal/print.ts";
+import { printData } from "../terminal/output.ts";
+import { print, printStderr } from "../terminal/print.ts";
+import { table } from "../terminal/table.ts";
 import { clientFor } from "./connect.ts";
-
-/** A call can take only so many arguments. */
-const LINES_PER_WRITE = 10_000;
 
 interface QueryFlags extends Omit<ClientFlags, "output"> {
   output: ClientFlags["output"] | "csv";
@@ -46,7 +45,7 @@ export async function runQuery(Query: string, flags: QueryFlags): Promise<void> 
   const { Answered, Missing } = reply;
   const isAccepted = Missing.length === 0 || (flags.allowPartial && Answered.length > 0);
   if (!isAccepted) process.exitCode = 1;
-  await printAnswer(reply, flags);
+  printAnswer(reply, flags);
   for (const gap of [unreadableRows(reply), missingNodes(reply)])
     if (gap) printStderr(`${gap.title}:`, ...gap.details.map((line) => `  ${line}`));
   if (!isAccepted && Answered.length > 0)
@@ -55,17 +54,11 @@ export async function runQuery(Query: string, flags: QueryFlags): Promise<void> 
     );
 }
 
-/** Each format's libraries are loaded only if it is used, since loading them takes longer than a small query. */
-async function printAnswer(reply: QueryReply, { output }: QueryFlags): Promise<void> {
-  if (output === "json" || output === "yaml")
-    return (await import("../terminal/output.ts")).printData({ output }, reply);
-  if (reply.Answered.length === 0) return;
+function printAnswer(reply: QueryReply, { output }: QueryFlags): void {
   const rows = [reply.Columns, ...reply.Rows];
-  const lines: Line[] =
-    output === "csv"
-      ? // As with a task's output, only a terminal gets control characters as escapes.
-        rows.map(csvLine).map((line) => (process.stdout.isTTY ? line : { escaped: line }))
-      : (await import("../terminal/table.ts")).table(rows.map((row) => row.map(cellText)));
-  for (let at = 0; at < lines.length; at += LINES_PER_WRITE)
-    print(...lines.slice(at, at + LINES_PER_WRITE));
+  if (output === "json" || output === "yaml") printData({ output }, reply);
+  else if (reply.Answered.length === 0) return;
+  else if (output === "table") print(table(rows.map((row) => row.map(cellText))));
+  // As with a task's output, only a terminal gets control characters as escapes.
+  else print(rows.map(csvLine).map((line) => (process.stdout.isTTY ? line : { escaped: line })));
 }

@@ -31,7 +31,7 @@ export async function showDiff(id: string, flags: ClientFlags & { from?: number 
     printStderr(`Versions ${diff.From} and ${diff.To} are the same.`);
   else {
     print(`--- version ${diff.From}`, `+++ version ${diff.To}`);
-    print(...colouredDiff(diff.Items));
+    print(colouredDiff(diff.Items));
   }
 }
 

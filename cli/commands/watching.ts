@@ -39,7 +39,7 @@ function lineOf(event: FleetEvent): string {
 }
 
 export async function showMetrics(flags: ClientFlags): Promise<void> {
-  print(...(await clientFor(flags).metrics()).trimEnd().split("\n"));
+  print((await clientFor(flags).metrics()).trimEnd().split("\n"));
 }
 
 export async function listNotifications(

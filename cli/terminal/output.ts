@@ -1,7 +1,7 @@
 import { Document, Scalar, visit } from "yaml";
 import type { CheckUpReply } from "../../core/api/replies/index.ts";
 import { escapeControlChars, escapeControls } from "../../core/base/escape-controls.ts";
-import { type Line, print, printStderr, sentence } from "./print.ts";
+import { type Lines, print, printStderr, sentence } from "./print.ts";
 import { type Row, sparseTable, table } from "./table.ts";
 
 export interface OutputFlags {
@@ -34,7 +34,7 @@ function yamlOf(value: unknown): string {
 }
 
 /** Prints the lines, or the value if JSON or YAML was requested. */
-export function printOutput(flags: OutputFlags, value: unknown, ...lines: Line[]): void {
+export function printOutput(flags: OutputFlags, value: unknown, ...lines: Lines): void {
   if (flags.output === "table") print(...lines);
   else printData(flags, value);
 }
@@ -47,7 +47,7 @@ export function printList<Item>(
 ): void {
   if (flags.output !== "table") printData(flags, items);
   else if (items.length === 0) printStderr(whenEmpty);
-  else print(...sparseTable(items.map(rowOf)));
+  else print(sparseTable(items.map(rowOf)));
 }
 
 /** Prints the doctor's findings, and sets the exit code if one is a problem. */

@@ -9,22 +9,26 @@ export interface EscapedLine {
 }
 export type Line = string | EscapedLine;
 
-function write(stream: NodeJS.WriteStream, lines: Line[]): void {
+/** A list of unknown length must not be spread, since a call takes only about 100,000 arguments. */
+export type Lines = (Line | Line[])[];
+
+function write(stream: NodeJS.WriteStream, lines: Lines): void {
   clearStatus();
   stream.write(
     lines
+      .flat()
       .map((line) => `${typeof line === "string" ? escapeControlChars(line) : line.escaped}\n`)
       .join(""),
   );
 }
 
 /** Prints a command's main output. */
-export function print(...lines: Line[]): void {
+export function print(...lines: Lines): void {
   write(process.stdout, lines);
 }
 
 /** Prints notes on stderr, so that the main output can be piped. */
-export function printStderr(...lines: Line[]): void {
+export function printStderr(...lines: Lines): void {
   write(process.stderr, lines);
 }
 
@@ -34,7 +38,7 @@ export function withoutPassword(text: string): string {
 }
 
 export function printWarnings(warnings: string[]): void {
-  printStderr(...warnings.map((warning) => `Warning: ${warning}`));
+  printStderr(warnings.map((warning) => `Warning: ${warning}`));
 }
 
 export function sentence(text: string): string {

@@ -100,7 +100,7 @@ export function quickJob(run: QuickRun): Record<string, unknown> {
           GPUVendor: run.gpuVendor,
           GPUModel: run.gpuModel,
           GPUMemory: run.gpuMemory,
-          Custom: parsePairs(run.resource ?? []),
+          Custom: run.resource?.length ? parsePairs(run.resource) : undefined,
         },
         Timeouts: { ExecutionTimeout: run.timeout, QueueTimeout: run.queueTimeout },
       },

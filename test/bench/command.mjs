@@ -89,7 +89,11 @@ async function largeRows(apiUrl) {
   const jobs = write("jobs.yaml", Array(LARGE.jobsInFile).fill(waiting).join("---\n"));
   const sql = `with recursive n(i) as (select 1 union all select i + 1 from n where i < ${LARGE.rows}) select i, 'row ' || i as name from n`;
   const query = (format) => dunlin("query", sql, "-s", "site=real", "-o", format);
-  const [lastLine, lastRow, lastNode] = [`line ${LARGE.lines}`, `row ${LARGE.rows}`, `n${LARGE.nodes - 1}`];
+  const [lastLine, lastRow, lastNode] = [
+    `line ${LARGE.lines}`,
+    `row ${LARGE.rows}`,
+    `n${LARGE.nodes - 1}`,
+  ];
   const api = `${apiUrl}/api/v1/orchestrator`;
   const allJobs = (format) => dunlin("job", "list", "--limit", "0", "-o", format);
   return {
@@ -99,7 +103,10 @@ async function largeRows(apiUrl) {
     "dunlin job list, the same as JSON": [allJobs("json"), "long"],
     "dunlin job list, the same as YAML": [allJobs("yaml"), "long"],
     [`dunlin node list, ${LARGE.nodes} nodes`]: [dunlin("node", "list", "--limit", "0"), lastNode],
-    "dunlin node label, all of them": [dunlin("node", "label", "-s", "site=simulated", "a=b"), lastNode],
+    "dunlin node label, all of them": [
+      dunlin("node", "label", "-s", "site=simulated", "a=b"),
+      lastNode,
+    ],
     [`dunlin query, ${LARGE.rows} rows`]: [query("table"), lastRow],
     "dunlin query, the same as CSV": [query("csv"), lastRow],
     [`dunlin job validate, ${LARGE.jobsInFile} jobs`]: [dunlin("job", "validate", jobs), "valid"],
@@ -129,7 +136,9 @@ try {
   if (flags.large) await enrol(join(bench.directory, "data", "orchestrator"), LARGE.nodes);
   const { apiUrl } = await bench.startFleet(["--label", "site=real"]);
   const env = { DUNLIN_API: apiUrl };
-  const rows = Object.entries(await (flags.large ? largeRows : smallRows)(apiUrl)).filter(([title]) => title.match(flags.only)).map(([title, row]) => ({ title, row, runs: [] }));
+  const rows = Object.entries(await (flags.large ? largeRows : smallRows)(apiUrl))
+    .filter(([title]) => title.match(flags.only))
+    .map(([title, row]) => ({ title, row, runs: [] }));
   if (!flags.large) for (const { row } of rows) await measure(row, env);
   // The rows take turns, so that a change in the machine's load affects them alike.
   for (let round = 0; round < ROUNDS; round++)

@@ -1,3 +1,4 @@
+import type { BatchItem } from "../../../core/api/replies/index.ts";
 import { DunlinError, invalid } from "../../../core/base/errors.ts";
 import { Pacer } from "../../../core/platform/pacer.ts";
 import { KeyedMutex } from "../../../core/platform/turns.ts";
@@ -35,9 +36,22 @@ export function jobBatchRoutes(add: AddRoute, services: Services): void {
           "Try again shortly.",
         );
       running++;
-      const Items = await submitBatch(services, c, body, turns).finally(() => running--);
-      const Refused = Items.filter((item) => "Error" in item).length;
-      return { Accepted: Items.length - Refused, Refused, Items };
+      const items = await submitBatch(services, c, body, turns).finally(() => running--);
+      return replyOf(items, turns.pacer);
     },
   });
+}
+
+/** Encodes a `BatchReply` item by item, since thousands of errors come to megabytes. */
+async function replyOf(items: BatchItem[], pacer: Pacer): Promise<Response> {
+  const refused = items.filter((item) => "Error" in item).length;
+  const parts = [
+    Buffer.from(`{"Accepted":${items.length - refused},"Refused":${refused},"Items":[`),
+  ];
+  for (const [index, item] of items.entries()) {
+    parts.push(Buffer.from((index > 0 ? "," : "") + JSON.stringify(item)));
+    await pacer.pause();
+  }
+  const body = Buffer.concat([...parts, Buffer.from("]}")]);
+  return new Response(body, { headers: { "Content-Type": "application/json" } });
 }

@@ -1,6 +1,6 @@
 import { DunlinError, invalid } from "../../../core/base/errors.ts";
 import { DocumentError } from "../../../core/base/problems.ts";
-import { decodeText } from "../../../core/base/text.ts";
+import { decodeInPieces } from "../../../core/base/text.ts";
 import { formatBytes } from "../../../core/base/units.ts";
 import type { Submission } from "../../../core/jobfile/schema/job-schema.ts";
 import { type JobText, placeInFile, splitJobs } from "../../../core/jobfile/split-jobs.ts";
@@ -36,8 +36,7 @@ export async function readBatchBody(c: RouteContext, pacer: Pacer): Promise<Batc
     throw invalid("The form has no field named jobs", "Add -F jobs=@jobs.yaml.");
   const texts: JobText[] = [];
   for (const { bytes } of files) {
-    await pacer.pause();
-    const text = decodeText(bytes, "The batch");
+    const text = await decodeInPieces(bytes, "The batch", () => pacer.pause());
     if (text.trim() === "")
       throw invalid("The batch is empty", "Send a JSON array, JSON Lines, or YAML documents.");
     for (const job of splitJobs(text)) {
