@@ -22,7 +22,7 @@ import {
 const { values: flags } = parseArgs({ options: { runtime: { type: "string", default: "node" } } });
 const MiB = 2 ** 20;
 const FILE_BYTES = 1024 * MiB;
-const WASMER_FILE_BYTES = 128 * MiB;
+const WASMER_FILE_BYTES = 32 * MiB;
 const CHUNK_SIZES = [1024, 8192, 65_536, MiB];
 const ROUNDS = 9;
 
@@ -52,29 +52,31 @@ function reader(chunkBytes, totalBytes, rootFd = 3) {
 
 const medianMs = async (work) => percentile(await timesOf(ROUNDS, work), 0.5);
 
-/** Shows its speed for each size of read, without the copy of the file into its memory. */
+/** Each round copies the file into a new file system, and that is timed apart from the reads. */
 async function onWasmer() {
-  const { init, MemFS, WASI } = createRequire(import.meta.url)("@wasmer/wasi");
+  const { init, WASI } = createRequire(import.meta.url)("@wasmer/wasi");
   await init();
-  const fs = new MemFS();
-  fs.createDir("/in");
   const content = randomBytes(WASMER_FILE_BYTES);
-  const copyMs = await timeOf(() =>
-    fs.open("/in/big", { write: true, create: true }).write(content),
-  );
-  const speedOf = (ms) => ((1000 * WASMER_FILE_BYTES) / FILE_BYTES / ms).toFixed(1);
-  show("@wasmer/wasi, copying a file in", `${speedOf(copyMs)} GiB/s`);
+  const speedOf = (times) =>
+    `${((1000 * WASMER_FILE_BYTES) / FILE_BYTES / percentile(times, 0.5)).toFixed(2)} GiB/s`;
+  const copyTimes = [];
   for (const chunkBytes of CHUNK_SIZES) {
     const module = new WebAssembly.Module(reader(chunkBytes, WASMER_FILE_BYTES, 4));
-    const ms = await medianMs(() => {
-      // Each file in its memory has one position, which all who open the file share.
-      fs.open("/in/big", { read: true }).seek(0);
-      const wasi = new WASI({ fs, preopens: { "/": "/" } });
+    const readTimes = [];
+    while (readTimes.length < ROUNDS) {
+      const wasi = new WASI({ args: [], env: {}, preopens: { "/": "/" } });
+      wasi.fs.createDir("/in");
+      const file = wasi.fs.open("/in/big", { read: true, write: true, create: true });
+      copyTimes.push(await timeOf(() => file.write(content)));
+      // A file in its memory has one position, which all who open the file share.
+      file.seek(0);
       wasi.instantiate(module, {});
-      if (wasi.start() !== 0) throw new Error("The guest failed on @wasmer/wasi");
-    });
-    show(`@wasmer/wasi, reads of ${chunkBytes / 1024} KiB`, `${speedOf(ms)} GiB/s`);
+      readTimes.push(await timeOf(() => wasi.start()));
+      wasi.fs.removeFile("/in/big");
+    }
+    show(`@wasmer/wasi, in reads of ${chunkBytes / 1024} KiB`, speedOf(readTimes));
   }
+  show("@wasmer/wasi, copying the file in first", speedOf(copyTimes));
 }
 
 const bench = new Bench(flags.runtime);

@@ -121,6 +121,14 @@ describe.for(runtimes())("on $name", (runtime) => {
       expect(await fire("--", path, options)).toEqual([5, 5]);
     });
 
+    test("each of several memories has its own size", async ({ skip }) => {
+      skip(!(await sandbox.engine.wasmSupport()).features.includes("multi-memory"));
+      const module = wat(`${WASI} (memory (export "memory") 1) (memory $second 3)
+        (func (export "_start") (drop (memory.grow $second (i32.const 2)))
+          (call $exit (i32.add (i32.mul (memory.size $second) (i32.const 10)) (memory.size))))`);
+      expect(await fire("----", fileOf(module))).toEqual([51, 51, 51, 51]);
+    });
+
     test("each firing has its own arguments and files", async () => {
       for (const word of ["one", "two", "three", "four"]) {
         const { stdout } = await runOn(sandbox.engine, wasmJob([], ["cat in/file"]), {
