@@ -39,6 +39,19 @@ export async function startMinio(bench) {
   return url;
 }
 
+/** An offline Kubo. Returns its API's address, and the variable that its command needs. */
+export async function startKubo(bench) {
+  const port = await freePort();
+  const env = { IPFS_PATH: join(bench.directory, "ipfs"), IPFS_TELEMETRY: "off" };
+  const ipfs = (...args) => execFileSync("ipfs", args, { env: { ...process.env, ...env } });
+  ipfs("init", "--profile", "test,autoconf-off");
+  ipfs("config", "Addresses.API", `/ip4/127.0.0.1/tcp/${port}`);
+  bench.spawn("ipfs", ["daemon", "--offline"], { env, stdio: "ignore" });
+  const url = `http://127.0.0.1:${port}`;
+  await until("Kubo", async () => (await fetch(`${url}/api/v0/id`, { method: "POST" })).ok);
+  return { url, env };
+}
+
 export async function startMosquitto(bench, settingsPath, port) {
   const child = bench.spawn(MOSQUITTO, ["-c", settingsPath], { stdio: "ignore" });
   await until("Mosquitto", async () => {
