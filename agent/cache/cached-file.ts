@@ -1,14 +1,9 @@
-import { open, rename, rm, stat, truncate, writeFile } from "node:fs/promises";
+import { closeSync, fchmodSync, fstatSync, openSync, readSync, statSync } from "node:fs";
+import { open, rename, rm, truncate, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import type { Chunks } from "../../core/base/frames.ts";
 import type { Clock } from "../../core/platform/clock.ts";
-import {
-  linkOrCopy,
-  readJsonFile,
-  sizeOf,
-  syncPath,
-  unlessMissing,
-} from "../../core/platform/files.ts";
+import { exists, linkOrCopy, readJsonFile, sizeOf, syncPath } from "../../core/platform/files.ts";
 import { BatchedWriter } from "./batched-writer.ts";
 
 export const METADATA_SUFFIX = ".json";
@@ -73,10 +68,10 @@ export class CachedFile {
     this.sha256 = undefined;
     this.#isPermitted = false;
     await this.#checkpoint;
-    const metadata = await readJsonFile<Metadata>(this.path + METADATA_SUFFIX).catch(
-      () => undefined,
-    );
-    const links = (await unlessMissing(stat(this.path)))?.nlink;
+    const links = statSync(this.path, { throwIfNoEntry: false })?.nlink;
+    const metadata = links
+      ? await readJsonFile<Metadata>(this.path + METADATA_SUFFIX).catch(() => undefined)
+      : undefined;
     // A file with hard links is never truncated, because that would truncate a service's copy too.
     const isGood =
       metadata?.origin && links && (links > 1 ? metadata.bytes === size : metadata.bytes <= size);
@@ -125,17 +120,14 @@ export class CachedFile {
    */
   async permitTasks(isExecutable = false): Promise<void> {
     if (this.#isPermitted) return;
-    const handle = await open(this.path);
+    const fd = openSync(this.path, "r");
     try {
-      const { buffer } = await handle.read(Buffer.alloc(4), 0, 4, 0);
-      const isProgram = PROGRAM_PREFIXES.some((start) =>
-        buffer.toString("latin1").startsWith(start),
-      );
-      const mode = isExecutable || isProgram ? 0o755 : 0o644;
-      // FAT refuses any change of mode.
-      if (((await handle.stat()).mode & 0o777) !== mode) await handle.chmod(mode).catch(() => {});
+      const head = Buffer.alloc(4);
+      readSync(fd, head, 0, head.length, 0);
+      const isProgram = PROGRAM_PREFIXES.some((start) => head.toString("latin1").startsWith(start));
+      trySetMode(fd, isExecutable || isProgram ? 0o755 : 0o644);
     } finally {
-      await handle.close();
+      closeSync(fd);
     }
     this.#isPermitted = true;
   }
@@ -148,8 +140,8 @@ export class CachedFile {
 
   async remove(): Promise<void> {
     await this.#checkpoint;
-    await rm(this.path + METADATA_SUFFIX, { force: true });
-    await rm(this.path, { force: true });
+    for (const path of [this.path + METADATA_SUFFIX, this.path])
+      if (await exists(path)) await rm(path, { force: true });
     this.bytes = 0;
     this.isWhole = this.#isPermitted = false;
     this.origin = this.sha256 = this.confirmed = undefined;
@@ -169,5 +161,13 @@ export class CachedFile {
     void checkpoint.then(() => {
       if (this.#checkpoint === checkpoint) this.#checkpoint = undefined;
     });
+  }
+}
+
+function trySetMode(fd: number, mode: number): void {
+  try {
+    if ((fstatSync(fd).mode & 0o777) !== mode) fchmodSync(fd, mode);
+  } catch {
+    // FAT refuses any change of mode.
   }
 }

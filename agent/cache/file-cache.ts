@@ -1,3 +1,4 @@
+import { mkdirSync, statSync } from "node:fs";
 import { mkdir, readdir, rm, stat, utimes } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf } from "../../core/base/errors.ts";
@@ -105,7 +106,7 @@ export class FileCache {
       const { bytes, origin } = file;
       try {
         await file.load();
-        if (!file.isWhole) await mkdir(this.#directory, { recursive: true });
+        if (!file.isWhole) mkdirSync(this.#directory, { recursive: true });
         return await work(file);
       } catch (error) {
         // On a full disk, the free space matters more than a partial file.
@@ -161,7 +162,7 @@ export class FileCache {
 
   /** Modification times give the LRU order after a restart, so they rise even if the clock falls. */
   async #markNewest(path: string): Promise<void> {
-    const { mtimeMs } = await stat(path);
+    const { mtimeMs } = statSync(path);
     const isBehind = mtimeMs < this.#newestMs;
     this.#newestMs = isBehind ? this.#newestMs + 1 : mtimeMs;
     if (isBehind) await utimes(path, this.#newestMs / 1000, this.#newestMs / 1000);

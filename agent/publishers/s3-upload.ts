@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { RunError } from "../../core/base/failure.ts";
 import type { Chunks } from "../../core/base/frames.ts";
 import { MiB } from "../../core/base/units.ts";
-import { readJsonFile, readRange } from "../../core/platform/files.ts";
+import { readJsonFile, readPart } from "../../core/platform/files.ts";
 import { sha256 } from "../../core/platform/ids.ts";
 import { forEachConcurrently } from "../../core/platform/promises.ts";
 import { type Reply, STALL_FACTOR_MAX, textBody } from "../../core/remote/http.ts";
@@ -136,7 +136,7 @@ function putRange(
 ): Promise<Reply> {
   const { bucket, key, file, withRetry, signal } = upload;
   const size = Math.min(bytesMax, file.size - start);
-  const body = { size, read: () => readRange(file.path, start, size) };
+  const body = { size, read: () => readPart(file.path, start, size) };
   const furthest = furthestOnly();
   // Each try may stall for longer, because a proxy may buffer the body and forward it silently.
   let stallFactor = 0.5;

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import type { TreeChanges } from "../../core/base/tree-changes.ts";
 import { expandKey, labelsIn, uniqueKey } from "../../core/model/task/key-template.ts";
 import type { S3PublisherParams } from "../../core/model/task/storage.ts";
-import { forEachConcurrently } from "../../core/platform/promises.ts";
+import { transferEach } from "../../core/platform/transfers.ts";
 import { treeEntries } from "../../core/platform/tree-entries.ts";
 import { AMAZON_ENDPOINT, isOwnEndpoint } from "../../core/remote/s3/account.ts";
 import type { BatchLink } from "../forwarding/batch-sender.ts";
@@ -12,7 +12,7 @@ import { openBucket, type S3Access } from "../sources/s3-access.ts";
 import { type Publisher, required } from "./publisher.ts";
 import { uploadObject } from "./s3-upload.ts";
 
-const FILES_AT_ONCE = 2;
+const LARGE_FILES_AT_ONCE = 2;
 
 /** Uploads with the job's credentials. The node's own are used only for the node's endpoint. */
 export function s3Publisher(
@@ -58,14 +58,9 @@ export function s3Publisher(
       if (params.Encoding === "plain") {
         const prefix = key && `${key}/`;
         const files = filesIn(required(publication.tree), publication.changes);
-        await forEachConcurrently(
-          files,
-          FILES_AT_ONCE,
-          publication.signal,
-          async (file, signal) => {
-            await uploadObject({ ...common, key: prefix + file.name, file, signal });
-          },
-        );
+        await transferEach(files, LARGE_FILES_AT_ONCE, publication.signal, async (file, signal) => {
+          await uploadObject({ ...common, key: prefix + file.name, file, signal });
+        });
         return { Type: "s3", Params: at(prefix) };
       }
 

@@ -1,4 +1,4 @@
-import { encodeFrame, FRAME_HEADER_BYTES } from "../../core/base/frames.ts";
+import { FRAME_HEADER_BYTES, joinFrame } from "../../core/base/frames.ts";
 
 /** Joins consecutive writes to one stream into one frame, so that short writes share a header. */
 export class FrameJoiner {
@@ -31,6 +31,6 @@ export class FrameJoiner {
     const { type, parts } = this.#growing;
     this.#growing = undefined;
     this.#bytes = 0;
-    this.#onFrame(encodeFrame({ type, bytes: Buffer.concat(parts) }));
+    this.#onFrame(joinFrame(type, parts));
   }
 }

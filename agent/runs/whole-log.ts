@@ -100,7 +100,9 @@ export class WholeLog implements RunLog {
     this.#joiner.flush();
     this.#fd ??= openSync(this.#workspace.pathOf(WHOLE_LOG_NAME), "w+");
     try {
-      appendFileSync(this.#fd, Buffer.concat(this.#frames));
+      // Bulk output is one frame, which needs no copy.
+      const only = this.#frames.length === 1 ? this.#frames[0] : undefined;
+      appendFileSync(this.#fd, only ?? Buffer.concat(this.#frames));
     } catch (error) {
       // The file now ends within a frame, and may be what has filled the disk.
       this.#writeError = error;

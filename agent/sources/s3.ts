@@ -3,7 +3,7 @@ import { ENTRY_COST_BYTES } from "../../core/base/units.ts";
 import { selectorFor } from "../../core/model/object-selection.ts";
 import { prefixOf, type S3SourceParams, s3Address } from "../../core/model/task/storage.ts";
 import { sha256 } from "../../core/platform/ids.ts";
-import { forEachConcurrently } from "../../core/platform/promises.ts";
+import { transferEach } from "../../core/platform/transfers.ts";
 import { TreeWriter } from "../../core/platform/tree-writer.ts";
 import type { S3Bucket, S3Object } from "../../core/remote/s3/bucket.ts";
 import { listAll, relativeKey } from "../../core/remote/s3/listing.ts";
@@ -13,7 +13,7 @@ import type { Fetcher, Wanted } from "./fetcher.ts";
 import { openBucket, type S3Access } from "./s3-access.ts";
 import { type Cost, costOf, type EstimateContext, type Source, unavailableOn } from "./source.ts";
 
-const OBJECTS_AT_ONCE = 4;
+const LARGE_OBJECTS_AT_ONCE = 4;
 const MISMATCH_HINT =
   "The object has changed, or ChecksumSHA256 is wrong. To pin one version, give its VersionID.";
 
@@ -54,34 +54,29 @@ export function s3Source(fetcher: Fetcher, access: S3Access): Source<S3SourcePar
       const tree = new TreeWriter(hostPath, context);
 
       const ordered = fetcher.cachedFirst(objects, ({ key }) => identityOf(key));
-      await forEachConcurrently(
-        ordered,
-        OBJECTS_AT_ONCE,
-        context.signal,
-        async (object, signal) => {
-          const { key } = object;
-          const name = relativeKey(params.Key, key);
-          // Consoles mark a folder with an empty object.
-          if (key.endsWith("/")) return tree.addDirectory(name);
-          const query = { versionId: params.VersionID };
-          const wanted: Wanted = {
-            identity: identityOf(key),
-            request: async (file) =>
-              file.isWhole && object.etag && file.origin?.etag === object.etag
-                ? undefined
-                : requestMissing(file, (headers) =>
-                    bucket.send({ method: "GET", key, query, headers, signal }),
-                  ),
-          };
-          charge(Math.max(0, ENTRY_COST_BYTES - object.size));
-          await tree.addFile(name, (path) =>
-            fetcher.fetch(wanted, { ...context, signal }, async (file) => {
-              await verifyChecksum(file, params.ChecksumSHA256, s3Address(params), MISMATCH_HINT);
-              await file.linkTo(path);
-            }),
-          );
-        },
-      );
+      await transferEach(ordered, LARGE_OBJECTS_AT_ONCE, context.signal, async (object, signal) => {
+        const { key } = object;
+        const name = relativeKey(params.Key, key);
+        // Consoles mark a folder with an empty object.
+        if (key.endsWith("/")) return tree.addDirectory(name);
+        const query = { versionId: params.VersionID };
+        const wanted: Wanted = {
+          identity: identityOf(key),
+          request: async (file) =>
+            file.isWhole && object.etag && file.origin?.etag === object.etag
+              ? undefined
+              : requestMissing(file, (headers) =>
+                  bucket.send({ method: "GET", key, query, headers, signal }),
+                ),
+        };
+        charge(Math.max(0, ENTRY_COST_BYTES - object.size));
+        await tree.addFile(name, (path) =>
+          fetcher.fetch(wanted, { ...context, signal }, async (file) => {
+            await verifyChecksum(file, params.ChecksumSHA256, s3Address(params), MISMATCH_HINT);
+            await file.linkTo(path);
+          }),
+        );
+      });
       return { hostPath, writable: false };
     },
   };

@@ -1,10 +1,11 @@
 import { randomUUID } from "node:crypto";
-import type { Stats } from "node:fs";
-import { access, constants, link, lstat, realpath, rename, unlink } from "node:fs/promises";
+import { accessSync, constants, lstatSync, realpathSync, type Stats } from "node:fs";
+import { link, rename, unlink } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { causeOf, codeOf } from "../../core/base/errors.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
 import { sha256OfFile } from "../../core/platform/files.ts";
+import { shareEventLoop } from "../../core/platform/time-slices.ts";
 import { treeEntries } from "../../core/platform/tree-entries.ts";
 import type { Reason } from "./files-left.ts";
 import { PART_FILES_MAX, type SpoolFile } from "./spool-files.ts";
@@ -123,11 +124,12 @@ export function matches(stats: Omit<SpoolFile, "path">, { size, mtimeMs }: Spool
 }
 
 async function mayDelete(path: string): Promise<boolean> {
+  await shareEventLoop();
   try {
-    await access(dirname(path), constants.W_OK);
-    const directory = await lstat(dirname(path));
+    accessSync(dirname(path), constants.W_OK);
+    const directory = lstatSync(dirname(path));
     if (!(directory.mode & STICKY_BIT)) return true;
-    return [0, directory.uid, (await lstat(path)).uid].includes(process.geteuid?.() ?? 0);
+    return [0, directory.uid, lstatSync(path).uid].includes(process.geteuid?.() ?? 0);
   } catch {
     return false;
   }
@@ -167,9 +169,18 @@ function digestOf(path: string): Promise<string | undefined> {
 
 /** Returns undefined for a path that leads through a link, which a task could have put there. */
 async function plainFileAt(path: string): Promise<Stats | undefined> {
+  const stats = await statsOf(path);
   try {
-    const stats = await lstat(path);
-    return stats.isFile() && (await realpath(path)) === path ? stats : undefined;
+    return stats?.isFile() && realpathSync.native(path) === path ? stats : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+async function statsOf(path: string): Promise<Stats | undefined> {
+  await shareEventLoop();
+  try {
+    return lstatSync(path, { throwIfNoEntry: false });
   } catch {
     return undefined;
   }
@@ -182,7 +193,7 @@ export type SourceState = "unchanged" | "grown" | "missing";
 export async function stateOf(files: readonly SpoolFile[]): Promise<SourceState> {
   let state: SourceState = "unchanged";
   for (const file of files) {
-    const stats = await lstat(file.path).catch(() => undefined);
+    const stats = await statsOf(file.path);
     if (stats && matches(stats, file)) continue;
     if (!stats || stats.size <= file.size) return "missing";
     state = "grown";

@@ -1,6 +1,8 @@
-import { access, constants, lstat, readdir } from "node:fs/promises";
+import { accessSync, constants, lstatSync } from "node:fs";
+import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { codeOf } from "../../core/base/errors.ts";
+import { shareEventLoop } from "../../core/platform/time-slices.ts";
 
 /** A part has at most this many files, since one record lists all that a run deletes. */
 export const PART_FILES_MAX = 10_000;
@@ -46,11 +48,12 @@ async function* filesAt(
   const isAhead = comesAfter(position, after);
   if (!isAhead && position.some((name, index) => name !== after[index])) return;
   let names: string[] = [];
+  await shareEventLoop();
   try {
-    const stats = await lstat(path);
+    const stats = lstatSync(path);
     if (stats.isDirectory()) names = (await readdir(path)).sort();
     else if (stats.isFile() && isAhead) {
-      await access(path, constants.R_OK);
+      accessSync(path, constants.R_OK);
       yield { path, position, size: stats.size, mtimeMs: stats.mtimeMs, isReadable: true };
     }
   } catch (error) {

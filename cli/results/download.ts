@@ -1,5 +1,4 @@
 import { createHash } from "node:crypto";
-import { writeFile } from "node:fs/promises";
 import { DunlinError } from "../../core/base/errors.ts";
 import type { TreeChanges } from "../../core/base/tree-changes.ts";
 import { sendsStdout } from "../../core/model/job-spec.ts";
@@ -11,6 +10,8 @@ import {
   type UrlParams,
 } from "../../core/model/task/storage.ts";
 import type { Spec } from "../../core/model/task/task.ts";
+import { writeNewFile } from "../../core/platform/files.ts";
+import { transferEach } from "../../core/platform/transfers.ts";
 import { TreeWriter } from "../../core/platform/tree-writer.ts";
 import { unpackArchive } from "../../core/platform/unpack-archive.ts";
 import { DEFAULT_STALL_MS } from "../../core/remote/http.ts";
@@ -42,6 +43,8 @@ type Downloader<Params> = (
   directory: string,
   context: DownloadContext,
 ) => Promise<void>;
+
+const LARGE_OBJECTS_AT_ONCE = 2;
 
 const http = new RetryingHttp({
   stallMs: DEFAULT_STALL_MS,
@@ -75,27 +78,29 @@ const fromS3: Downloader<S3SourceParams> = async (params, directory, context) =>
   const { account, progress, signal } = context;
   const bucket = new S3Bucket(http, new BucketSigner(account, params));
   const query = { versionId: params.VersionID };
-  const get = (key: string): Promise<Body> =>
+  const get = (key: string, signal: AbortSignal): Promise<Body> =>
     resuming((headers) => bucket.send({ method: "GET", key, query, headers, signal }), signal);
   const prefix = prefixOf(params.Key);
   if (prefix === undefined)
-    return unpackArchive(verified(await get(params.Key), params, context), directory, context);
+    return unpackArchive(
+      verified(await get(params.Key, signal), params, context),
+      directory,
+      context,
+    );
 
   const { objects, isEmpty } = await listAll(prefix, (token) => bucket.list(prefix, token, signal));
   if (isEmpty)
     throw new DunlinError("NotFound", `Nothing is left under ${prefix}`, "Run the job again.");
   progress.expect(objects.reduce((sum, { size }) => sum + size, 0));
   const tree = new TreeWriter(directory);
-  for (const { key } of objects) {
+  await transferEach(objects, LARGE_OBJECTS_AT_ONCE, signal, async ({ key }, stop) => {
     const name = relativeKey(prefix, key);
-    if (key.endsWith("/")) await tree.addDirectory(name);
-    else
-      await tree.addFile(name, async (path) =>
-        writeFile(path, progress.count((await withRetries(signal, () => get(key))).body), {
-          flag: "wx",
-        }),
-      );
-  }
+    if (key.endsWith("/")) return tree.addDirectory(name);
+    await tree.addFile(name, async (path) => {
+      const { body } = await withRetries(stop, () => get(key, stop));
+      await writeNewFile(path, progress.count(body));
+    });
+  });
 };
 
 const fromIpfs: Downloader<IpfsParams> = async ({ CID }, directory, context) => {
@@ -110,7 +115,7 @@ const fromIpfs: Downloader<IpfsParams> = async ({ CID }, directory, context) => 
   const tree = new TreeWriter(directory, context);
   for await (const { entry, node } of reader.walk(root)) {
     const write = (path: string, mode: number): Promise<void> =>
-      writeFile(path, progress.count(reader.read(node)), { mode, flag: "wx" });
+      writeNewFile(path, progress.count(reader.read(node)), mode);
     if (entry.linkTarget) await tree.addLink(entry.path, entry.linkTarget);
     else if (entry.size === undefined) await tree.addDirectory(entry.path);
     else await tree.addFile(entry.path, write, { mode: entry.isExecutable ? 0o777 : undefined });

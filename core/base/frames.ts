@@ -29,6 +29,7 @@ export function taskOfFrame(type: number): number {
 export type LogTask = number | "all";
 
 export const FRAME_HEADER_BYTES = 5;
+const BLANK_HEADER = new Uint8Array(FRAME_HEADER_BYTES);
 
 /** How much a batch or ops run may print, and how large its log may grow once framed. */
 export const OUTPUT_BYTES_MAX = 64 * MiB;
@@ -41,10 +42,14 @@ export const ROTATED_LOG_BYTES = 60 * MiB;
 export const INLINE_OUTPUT_BYTES_MAX = 16 * KiB;
 
 export function encodeFrame({ type, bytes }: Frame): Buffer {
-  const frame = Buffer.allocUnsafe(FRAME_HEADER_BYTES + bytes.length);
+  return joinFrame(type, [bytes]);
+}
+
+/** Encodes one frame whose bytes are in parts, and copies them only once. */
+export function joinFrame(type: number, parts: Uint8Array[]): Buffer {
+  const frame = Buffer.concat([BLANK_HEADER, ...parts]);
   frame.writeUInt8(type, 0);
-  frame.writeUInt32BE(bytes.length, 1);
-  frame.set(bytes, FRAME_HEADER_BYTES);
+  frame.writeUInt32BE(frame.length - FRAME_HEADER_BYTES, 1);
   return frame;
 }
 

@@ -1,22 +1,25 @@
 import { createHash, randomUUID } from "node:crypto";
-import { closeSync, openSync, readSync, statSync } from "node:fs";
+import { closeSync, linkSync, openSync, readSync, statSync, writeFileSync } from "node:fs";
 import {
   constants,
   copyFile,
-  link,
   mkdir,
   open,
   readFile,
   rename,
   rm,
-  stat,
+  writeFile,
 } from "node:fs/promises";
 import { homedir } from "node:os";
 import { dirname, sep } from "node:path";
 import { codeOf, DunlinError, messageOf } from "../base/errors.ts";
+import type { Chunks } from "../base/frames.ts";
 import { KiB } from "../base/units.ts";
+import { shareEventLoop } from "./time-slices.ts";
 
 const READ_BYTES = 256 * KiB;
+/** Up to this size a file is read or written without the thread pool, which costs ten times as much. */
+const SMALL_FILE_BYTES_MAX = 128 * KiB;
 
 export interface Owner {
   uid: number;
@@ -76,7 +79,7 @@ export async function writeFileDurably(
 /** Makes a hard link, or a copy where the file system has no hard links. */
 export async function linkOrCopy(path: string, target: string): Promise<void> {
   try {
-    await link(path, target);
+    linkSync(path, target);
   } catch (error) {
     if (codeOf(error) === "EEXIST") throw error;
     await copyFile(path, target, constants.COPYFILE_EXCL | constants.COPYFILE_FICLONE);
@@ -134,13 +137,25 @@ export async function* readRange(
   }
 }
 
-/** Reads the start of a file without the thread pool, so `length` must be small. */
-export function readStartSync(path: string | Buffer, length: number): Buffer {
+/** Like `readRange`, but a small part comes as one chunk, which is read without the thread pool. */
+export function readPart(
+  path: string | Buffer,
+  start: number,
+  length: number,
+  options?: Parameters<typeof readRange>[3],
+): Chunks {
+  return length <= SMALL_FILE_BYTES_MAX
+    ? [readRangeSync(path, start, length)]
+    : readRange(path, start, length, options);
+}
+
+function readRangeSync(path: string | Buffer, start: number, length: number): Buffer {
   const buffer = Buffer.allocUnsafe(length);
-  const fd = openSync(path, "r");
+  // Opening a FIFO that has taken the file's place would otherwise block the process.
+  const fd = openSync(path, constants.O_RDONLY | (constants.O_NONBLOCK ?? 0));
   try {
     for (let done = 0; done < length; ) {
-      const bytesRead = readSync(fd, buffer, done, length - done, done);
+      const bytesRead = readSync(fd, buffer, done, length - done, start + done);
       if (bytesRead === 0) throw becameShorter(path);
       done += bytesRead;
     }
@@ -150,13 +165,33 @@ export function readStartSync(path: string | Buffer, length: number): Buffer {
   }
 }
 
+/** Creates a file that must not exist yet. */
+export async function writeNewFile(path: string, content: Chunks, mode?: number): Promise<void> {
+  const chunks = (async function* () {
+    yield* content;
+  })();
+  const held: Uint8Array[] = [];
+  for (let bytes = 0; bytes <= SMALL_FILE_BYTES_MAX; ) {
+    const next = await chunks.next();
+    if (next.done) return writeFileSync(path, Buffer.concat(held), { mode, flag: "wx" });
+    held.push(next.value);
+    bytes += next.value.length;
+  }
+  const whole = async function* (): AsyncGenerator<Uint8Array> {
+    yield* held.splice(0);
+    yield* chunks;
+  };
+  await writeFile(path, whole(), { mode, flag: "wx" }).finally(() => chunks.return());
+}
+
 function becameShorter(path: string | Buffer): Error {
   return new Error(`${path} became shorter while it was read`);
 }
 
 export async function sha256OfFile(path: string): Promise<string> {
   const hash = createHash("sha256");
-  for await (const chunk of readRange(path, 0, (await stat(path)).size)) hash.update(chunk);
+  await shareEventLoop();
+  for await (const chunk of readPart(path, 0, statSync(path).size)) hash.update(chunk);
   return hash.digest("hex");
 }
 

@@ -6,7 +6,7 @@ import { codeOf } from "../base/errors.ts";
 import type { Chunks } from "../base/frames.ts";
 import type { TreeChanges } from "../base/tree-changes.ts";
 import { KiB } from "../base/units.ts";
-import { readRange, readStartSync } from "./files.ts";
+import { readPart } from "./files.ts";
 import { shareEventLoop } from "./time-slices.ts";
 import { childPath, pathAsText, SET_ID_BITS, staysInTree } from "./tree-names.ts";
 
@@ -83,9 +83,7 @@ export async function* treeEntries(
       if (mode & SET_ID_BITS) changes?.note("setId", name);
       // A file that has grown since it was measured is read only as far as its entry says.
       const read = (): Chunks =>
-        size <= CHUNK_BYTES
-          ? [readStartSync(path, size)]
-          : readRange(path, 0, size, { chunkBytes: CHUNK_BYTES, isRetained: true });
+        readPart(path, 0, size, { chunkBytes: CHUNK_BYTES, isRetained: true });
       yield { ...entry, content: { size, read } };
     } else yield entry;
     if (stats.isDirectory()) for (const each of await childrenOf(path, names)) pending.push(each);

@@ -1,13 +1,11 @@
 import { isUtf8 } from "node:buffer";
-import { writeFileSync } from "node:fs";
-import { mkdir, unlink, writeFile } from "node:fs/promises";
+import { mkdir, unlink } from "node:fs/promises";
 import { invalid } from "../base/errors.ts";
 import type { Chunks } from "../base/frames.ts";
 import { quote } from "../base/messages.ts";
 import { ENTRY_COST_BYTES } from "../base/units.ts";
 import { readArchive, type TarEntry } from "./archive.ts";
-import { linkOrCopy } from "./files.ts";
-import { CHUNK_BYTES } from "./tree-entries.ts";
+import { linkOrCopy, writeNewFile } from "./files.ts";
 import { pathAsText } from "./tree-names.ts";
 import { type TreeOptions, TreeWriter } from "./tree-writer.ts";
 
@@ -48,7 +46,11 @@ export async function unpackArchive(
 
     if (type === "file" || type === "contiguous-file") {
       charge?.(Math.max(size, ENTRY_COST_BYTES));
-      await tree.addFile(name, (to, wanted) => writeEntry(entry, to, wanted), attributes);
+      await tree.addFile(
+        name,
+        (to, wanted) => writeNewFile(to, entry as Chunks, wanted),
+        attributes,
+      );
       files.set(path, { size, isExact: isExact && name === text });
       continue;
     }
@@ -72,15 +74,6 @@ export async function unpackArchive(
     }
   }
   await tree.finish();
-}
-
-/** A small file is written without the thread pool, which would cost ten times as much. */
-async function writeEntry(entry: TarEntry, path: string, mode: number): Promise<void> {
-  const content = entry as AsyncIterable<Uint8Array>;
-  if (entry.header.size > CHUNK_BYTES) return writeFile(path, content, { mode, flag: "wx" });
-  const chunks: Uint8Array[] = [];
-  for await (const chunk of content) chunks.push(chunk);
-  writeFileSync(path, Buffer.concat(chunks), { mode, flag: "wx" });
 }
 
 /** tar-stream has already decoded a pax header's names, and replaced the bytes that are not UTF-8. */

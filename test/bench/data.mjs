@@ -30,7 +30,10 @@ try {
   writeNoise(inData("large/noise.log"), MEBIBYTES);
   const [minio, kubo] = [await startMinio(bench), await startKubo(bench)];
   const services = ["--s3-endpoint", minio, "--ipfs-api", kubo.url, "--allow-address", "127.0.0.1"];
-  const fleet = await bench.startFleet(["--allow-path", `${inData("")}:rw`, ...services], S3_VARIABLES);
+  const fleet = await bench.startFleet(
+    ["--allow-path", `${inData("")}:rw`, ...services],
+    S3_VARIABLES,
+  );
   const { measure, runJob, shell } = stopwatchFor(bench, fleet, flags.runtime, {
     ...S3_VARIABLES,
     ...kubo.env,
@@ -38,7 +41,11 @@ try {
   });
   const measureShell = (name, script) => measure(name, () => shell(script));
   const publish = (shape, Publisher, more) =>
-    runJob("builtin:copy", [], { InputSources: [localInput(inData(shape), more)], ResultPaths, Publisher });
+    runJob("builtin:copy", [], {
+      InputSources: [localInput(inData(shape), more)],
+      ResultPaths,
+      Publisher,
+    });
   const read = (Source) =>
     runJob("builtin:tail", ["-c", "0"], { InputSources: [{ Source, Target: "/in" }] });
   const signed = async (method, key) =>
@@ -46,10 +53,13 @@ try {
 
   /** curl moves each file of the tree, four at a time. */
   async function measureCurl(shape, method) {
-    const names = readdirSync(inData(shape), { recursive: true }).filter((name) => name.endsWith(".log"));
+    const names = readdirSync(inData(shape), { recursive: true }).filter((name) =>
+      name.endsWith(".log"),
+    );
     const lines = [];
     for (const name of names) {
-      const file = method === "PUT" ? `upload-file = "in/${shape}/${name}"` : `output = "curl/${name}"`;
+      const file =
+        method === "PUT" ? `upload-file = "in/${shape}/${name}"` : `output = "curl/${name}"`;
       lines.push(`url = "${await signed(method, `curl/${shape}/${name}`)}"\n${file}\n`);
     }
     writeFileSync(join(bench.directory, "curl.conf"), lines.join(""));
@@ -66,14 +76,19 @@ try {
         await measureCurl(shape, "PUT");
         await measure(`${name} from S3`, () => read({ Type: "s3", Params }));
         await measure("The same, from the cache", () => read({ Type: "s3", Params }));
-        await measureShell("The same with job get", `dunlin job get ${JobID} --output-dir s3-${shape}`);
+        await measureShell(
+          "The same with job get",
+          `dunlin job get ${JobID} --output-dir s3-${shape}`,
+        );
         await measureCurl(shape, "GET");
         await shell(`diff -r in/${shape} s3-${shape}/out`);
       }
     },
     async ipfs() {
       for (const [shape, name] of Object.entries(SHAPES)) {
-        const { JobID, Executions } = await measure(`${name} to IPFS`, () => publish(shape, { Type: "ipfs" }));
+        const { JobID, Executions } = await measure(`${name} to IPFS`, () =>
+          publish(shape, { Type: "ipfs" }),
+        );
         // Another chunk size makes other blocks, so Kubo has to store these too.
         await measureShell("  ipfs add", `ipfs add -rQ --chunker size-200000 in/${shape}`);
         const source = Executions.Items.at(-1).PublishedResult;
@@ -88,7 +103,9 @@ try {
     async url() {
       await shell(`curl -sSf -T in/large/noise.log '${await signed("PUT", "url")}'`);
       const URL = await signed("GET", "url");
-      await measure(`${SHAPES.large} from a URL`, () => read({ Type: "urlDownload", Params: { URL } }));
+      await measure(`${SHAPES.large} from a URL`, () =>
+        read({ Type: "urlDownload", Params: { URL } }),
+      );
       await measureShell("  curl", `curl -sSf -o url '${URL}'`);
     },
     async spool() {
@@ -96,7 +113,10 @@ try {
       await measure(`A spool of ${SHAPES.small}`, () =>
         publish("spool", undefined, { ReadWrite: true, DeleteOncePublished: true }),
       );
-      await measureShell("  tar -czf, sync and rm -r", "tar -czf a.tgz spool; sync a.tgz; rm -r spool");
+      await measureShell(
+        "  tar -czf, sync and rm -r",
+        "tar -czf a.tgz spool; sync a.tgz; rm -r spool",
+      );
     },
     async log() {
       inputs.write(inData("log"), 60_000_000, inputs.logLine);

@@ -31,7 +31,10 @@ try {
     runJob("builtin:copy", [], task),
   );
   await measure("The removal of its workspace", workspacesAreGone);
-  await measureShell("  cp -a, tar -czf and sync", "cp -a in copy; tar -czf a.tgz copy; sync a.tgz");
+  await measureShell(
+    "  cp -a, tar -czf and sync",
+    "cp -a in copy; tar -czf a.tgz copy; sync a.tgz",
+  );
   await measureShell("  rm -r", "rm -r copy");
 
   await measureShell("dunlin job get", `dunlin job get ${JobID} --output-dir got`);

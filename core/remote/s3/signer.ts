@@ -1,7 +1,9 @@
+import { createHmac } from "node:crypto";
 import { AwsV4Signer } from "aws4fetch";
 import { RunError } from "../../base/failure.ts";
 import { quote } from "../../base/messages.ts";
 import { hasDotSegment, S3_KEY_BYTES_MAX, type S3Location } from "../../model/task/storage.ts";
+import { sha256 } from "../../platform/ids.ts";
 import type { Headers, Request } from "../http.ts";
 import {
   AMAZON_REGION_PATTERN,
@@ -70,7 +72,6 @@ export class BucketSigner implements Signer {
   readonly endpoint: string | undefined;
   region: string;
   readonly #credentials: S3Credentials | undefined;
-  readonly #derivedKeys = new Map<string, ArrayBuffer>();
   readonly #clock: SigningClock;
 
   constructor(account: S3Account, { Bucket, Region, Endpoint }: Omit<S3Location, "Key">) {
@@ -145,7 +146,7 @@ export class BucketSigner implements Signer {
 
   #signerFor({ method, md5 }: S3Operation, url: URL, signQuery: boolean): AwsV4Signer | undefined {
     if (!this.#credentials) return undefined;
-    return new AwsV4Signer({
+    return new QuickSigner({
       ...this.#credentials,
       method,
       url: url.href,
@@ -153,9 +154,21 @@ export class BucketSigner implements Signer {
       service: "s3",
       region: this.region,
       datetime: new Date(this.#clock.nowMs()).toISOString().replace(/[:-]|\.\d+/g, ""),
-      cache: this.#derivedKeys,
       signQuery,
     });
+  }
+}
+
+/** aws4fetch hashes with Web Crypto, whose trips through the thread pool cost more than the request. */
+class QuickSigner extends AwsV4Signer {
+  override async signature(): Promise<string> {
+    const { secretAccessKey, datetime, credentialString } = this;
+    const request = sha256(await this.canonicalString());
+    const text = ["AWS4-HMAC-SHA256", datetime, credentialString, request].join("\n");
+    const parts = [datetime.slice(0, 8), this.region, this.service, "aws4_request", text];
+    let key: Buffer = Buffer.from(`AWS4${secretAccessKey}`);
+    for (const part of parts) key = createHmac("sha256", key).update(part).digest();
+    return key.toString("hex");
   }
 }
 
