@@ -52,7 +52,7 @@ async function addEntries(tar: Pack, entries: Entries, downstream: Writable): Pr
   for await (const { name, content, linkTarget, mode, mtimeMs = 0 } of entries) {
     const mtime = new Date(mtimeMs);
     // tar-stream applies backpressure to a file's bytes, but not to headers.
-    if (downstream.writableNeedDrain) await drainOrClose(downstream);
+    if (!content?.size && downstream.writableNeedDrain) await drainOrClose(downstream);
     if (downstream.destroyed) return;
     if (linkTarget) tar.entry({ name, type: "symlink", linkname: linkTarget, mode, mtime });
     else if (!content) tar.entry({ name, type: "directory", mode, mtime });

@@ -1,9 +1,13 @@
 import { setImmediate } from "node:timers/promises";
+import { allowOptimising } from "./runtime.ts";
 
 const SLICE_MS = 4;
+/** An agent that makes this many calls in one second is working on a large tree. */
+const BUSY = { calls: 5000, withinMs: 1000 };
 
 let sliceEndMs = 0;
 let nextSlice: Promise<void> | undefined;
+let recent = { calls: 0, sinceMs: 0 };
 
 /**
  * Lets the event loop run, if the callers have held it for a few milliseconds together. Await it
@@ -11,7 +15,10 @@ let nextSlice: Promise<void> | undefined;
  * through the thread pool.
  */
 export function shareEventLoop(): Promise<void> | undefined {
-  if (performance.now() < sliceEndMs) return undefined;
+  if (++recent.calls === BUSY.calls) void allowOptimising();
+  const nowMs = performance.now();
+  if (nowMs < sliceEndMs) return undefined;
+  if (nowMs - recent.sinceMs > BUSY.withinMs) recent = { calls: 0, sinceMs: nowMs };
   nextSlice ??= setImmediate().then(() => {
     nextSlice = undefined;
     sliceEndMs = performance.now() + SLICE_MS;

@@ -1,5 +1,5 @@
 import { chmodSync, lutimesSync, mkdirSync, symlinkSync } from "node:fs";
-import { join } from "node:path";
+import { join, sep } from "node:path";
 import { codeOf, invalid } from "../base/errors.ts";
 import { quote } from "../base/messages.ts";
 import type { TreeChanges } from "../base/tree-changes.ts";
@@ -44,13 +44,13 @@ export class TreeWriter {
   readonly #directoryTimes = new Map<string, number>();
 
   constructor(root: string, options: TreeOptions = {}) {
-    this.#root = root;
+    this.#root = join(root, ".");
     this.#options = options;
   }
 
   /** @throws if the name would lead out of the tree. */
   pathOf(name: string): string {
-    return join(this.#root, ...partsOf(name));
+    return this.#pathFrom(partsOf(name));
   }
 
   async addDirectory(name: string, { mode, mtimeMs }: Attributes = {}): Promise<void> {
@@ -66,7 +66,7 @@ export class TreeWriter {
   ): Promise<void> {
     const { changes, permissions } = this.#options;
     const parts = partsOf(name);
-    const path = join(this.#root, ...parts);
+    const path = this.#pathFrom(parts);
     // A file's owner must be able to read it, to sync or pack it.
     const wanted = ((mode ?? 0o666) & 0o777) | 0o400;
     await explainClash(name, () => {
@@ -95,7 +95,7 @@ export class TreeWriter {
   /** Makes the links, and then sets the times of directories, which each new name in them changes. */
   async finish(): Promise<void> {
     const { changes } = this.#options;
-    const isDirectory = (names: string[]): boolean => this.#made.has(join(this.#root, ...names));
+    const isDirectory = (names: string[]): boolean => this.#made.has(this.#pathFrom(names));
     for (const [path, { name, target, mtimeMs }] of this.#links) {
       if (!staysInTree(target, partsOf(name).slice(0, -1), isDirectory)) {
         changes?.note("outsideLink", name);
@@ -113,9 +113,14 @@ export class TreeWriter {
     }
   }
 
+  /** The parts hold no separator and no dots, and `join` is slow to find that out. */
+  #pathFrom(parts: string[]): string {
+    return [this.#root, ...parts].join(sep);
+  }
+
   #make(parts: string[], mode = 0o777): void {
     const { charge, permissions } = this.#options;
-    const path = join(this.#root, ...parts);
+    const path = this.#pathFrom(parts);
     if (parts.length === 0 || this.#made.has(path)) return;
     this.#make(parts.slice(0, -1));
     charge?.(ENTRY_COST_BYTES);
