@@ -26,6 +26,8 @@ export class Automaton {
   private program: Program;
   private table: StateTable;
   private state: usize;
+  /** The state at the start of a line. The two states below it are those in which nothing is under way. */
+  private lineStart: usize;
   /** By side and byte, the steps that a match which begins with that byte goes on with. */
   private beginnings: Array<StaticArray<i32> | null> = new Array(SIDES * 256);
   private pending: StepSet;
@@ -37,14 +39,17 @@ export class Automaton {
     this.survivors = new StepSet(program.steps.length);
     this.table = new StateTable(assignColumns(program), SIDES, program.steps.length);
     this.state = this.table.emptyState(Side.LineEdge);
+    this.lineStart = this.state;
   }
 
+  @inline
   beginLine(): void {
     this.hasMatched = false;
-    this.state = this.table.emptyState(Side.LineEdge);
+    this.state = this.lineStart;
   }
 
   /** Continues elsewhere in the input, as if no match had begun up to this byte. */
+  @inline
   restartAfter(byte: i32): void {
     this.state = this.table.emptyState(this.sideOf(byte));
   }
@@ -54,19 +59,24 @@ export class Automaton {
    * begun, but not past `end`. Returns the address of the byte that completed a match, or else of
    * the next byte to read.
    */
+  @inline
   run(from: usize, least: usize, end: usize): usize {
     let state = this.state;
-    let firstBusy = this.table.emptyState(Side.LineEdge);
+    let firstBusy = this.lineStart;
     let at = from;
     for (; at < least || (at < end && state >= firstBusy); at++) {
       let next = load<usize>(state + load<u16>(usize(load<u8>(at)) << 1, columns));
       if (next <= MATCHED) {
-        if (next === UNKNOWN) next = this.addTransition(state, load<u8>(at));
+        if (next === UNKNOWN) {
+          next = this.addTransition(state, load<u8>(at));
+          // A table that has grown is at another address.
+          firstBusy = this.table.emptyState(Side.LineEdge);
+          this.lineStart = firstBusy;
+        }
         if (next === MATCHED) {
           this.hasMatched = true;
           return at;
         }
-        firstBusy = this.table.emptyState(Side.LineEdge);
       }
       state = next;
     }
@@ -119,6 +129,7 @@ export class Automaton {
     return false;
   }
 
+  @inline
   private sideOf(byte: i32): Side {
     if (byte === i32(NEWLINE)) return Side.LineEdge;
     return this.program.checksWords && WORD_BYTES.has(byte) ? Side.Word : Side.Other;

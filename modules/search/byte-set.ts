@@ -12,6 +12,7 @@ export class ByteSet {
     return set;
   }
 
+  @inline
   has(byte: i32): bool {
     return ((load<u64>(changetype<usize>(this.words) + ((byte >> 6) << 3)) >> byte) & 1) !== 0;
   }

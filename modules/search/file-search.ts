@@ -118,6 +118,7 @@ export class FileSearch {
     }
   }
 
+  @inline
   private selectLine(start: usize, end: usize): void {
     if (this.options.listing === Listing.Lines) {
       this.printPrefix();
@@ -143,6 +144,7 @@ export class FileSearch {
     printRange(prefix, this.prefixEnd);
   }
 
+  @inline
   private hasEnough(): bool {
     return this.selected >= this.selectedMax;
   }

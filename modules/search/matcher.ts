@@ -50,9 +50,10 @@ export class Matcher {
    * Searches whole lines, each of which ends in a newline. Returns an address in the first line
    * that matches, its newline included, or `end`.
    */
+  @inline
   find(from: usize, end: usize): usize {
     this.automaton.beginLine();
-    return this.searchOn(from, end);
+    return this.searchOn(from, end, false);
   }
 
   /** Begins a line that is too long for memory, and is therefore searched in pieces. */
@@ -63,16 +64,17 @@ export class Matcher {
   /** Whether the line matches, up to the end of this piece. The last piece ends in a newline. */
   matchesWith(from: usize, end: usize): bool {
     this.adaptTo(from, end);
-    return this.searchOn(from, end) < end;
+    return this.searchOn(from, end, true) < end;
   }
 
-  private searchOn(from: usize, end: usize): usize {
+  private searchOn(from: usize, end: usize, isWithinLine: bool): usize {
     const automaton = this.automaton;
     const prefilter = this.prefilter;
     if (!prefilter || end - from <= LOOKAHEAD_BYTES) return automaton.run(from, end, end);
     // The automaton reads the last bytes itself, since a match there may go on in the next piece.
     const scanEnd = end - LOOKAHEAD_BYTES;
-    let at = automaton.run(from, from, end);
+    // The prefilter can't find a match whose candidate lies before `from`.
+    let at = isWithinLine || prefilter.mayBeNewline ? automaton.run(from, from, end) : from;
     while (at < end && !automaton.hasMatched) {
       const candidate = at < scanEnd ? prefilter.next(at, scanEnd) : at;
       const start = prefilter.startsAtLine

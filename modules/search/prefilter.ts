@@ -1,3 +1,4 @@
+import { NEWLINE } from "../shared/bytes";
 import { FACTOR_BYTES_MAX, Factor, Sample } from "./factors";
 import { UNBOUNDED } from "./tree";
 
@@ -28,6 +29,8 @@ const probes = memory.data(PROBE_BYTES * PROBES_MAX, 16);
 export class Prefilter {
   /** The most bytes of a match that come before its candidate, or `UNBOUNDED`. */
   lead: i32 = 0;
+  /** Whether a candidate may be the newline before a match. */
+  mayBeNewline: bool = false;
   private probeCount: i32 = 0;
 
   /** Adds, one at a time, the probe that leaves the fewest candidates in the sample. */
@@ -39,6 +42,7 @@ export class Prefilter {
     for (let index = 0; index < factors.length; index++) {
       length = max(length, factors[index].sets.length);
       filter.lead = i32(max<u32>(filter.lead, factors[index].lead));
+      if (factors[index].sets[0].has(NEWLINE)) filter.mayBeNewline = true;
     }
     const candidates = new Candidates(sample.start, size);
     do {
@@ -57,6 +61,7 @@ export class Prefilter {
     return filter.probeCount > 0 && candidates.count <= size / USEFUL_GAP_BYTES ? filter : null;
   }
 
+  @inline
   get startsAtLine(): bool {
     return this.lead === UNBOUNDED;
   }

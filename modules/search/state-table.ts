@@ -36,6 +36,7 @@ export class StateTable {
   }
 
   /** The state with no steps. These states come first, in the order of their sides. */
+  @inline
   emptyState(side: i32): usize {
     return this.start + (this.rowBytes + STEPS) * side;
   }
