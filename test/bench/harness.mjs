@@ -89,11 +89,20 @@ export async function freePort() {
   return port;
 }
 
+const statOf = (pid) =>
+  readFileSync(`/proc/${pid}/stat`, "utf8").split(") ").at(-1).split(" ").map(Number);
+
 /** With that of the children that it has waited for. */
 export function processorSeconds(pid) {
-  const fields = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ").at(-1).split(" ");
-  return fields.slice(11, 15).reduce((sum, ticks) => sum + Number(ticks), 0) / 100;
+  return (
+    statOf(pid)
+      .slice(11, 15)
+      .reduce((sum, ticks) => sum + ticks, 0) / 100
+  );
 }
+
+/** How often the process has waited for a mapped page to be read from disk. */
+export const majorFaults = (pid) => statOf(pid)[9];
 
 /** `VmHWM` is the peak, and `RssAnon` leaves out the files that are mapped, such as the runtime's own. */
 export function residentMiB(pid, field = "VmRSS") {

@@ -14,6 +14,7 @@ import {
   COMPUTE,
   exchange,
   fromManyClients,
+  majorFaults,
   peaksDuring,
   percentile,
   processorSeconds,
@@ -51,12 +52,15 @@ const COUNTS = {
   theirsSlowed: { warmUp: 2, inRow: 10, burst: 64 },
 };
 const COMPUTE_RUNS = 3;
+/** Idle memory is also read this early, since some kernels drop a program's unused pages later. */
+const SETTLING_SECONDS = 45;
 
 const MEASURES = {
   median: { name: "Warm job, submit to result: median", unit: "ms" },
   p99: { name: "The same: p99, or the slowest", unit: "ms" },
   exit: { name: "Submit to the task's exit: median", unit: "ms", against: "median" },
   next: { name: `The next job after ${idleSeconds} idle seconds`, unit: "ms" },
+  faults: { name: "The same: waits for code from disk", unit: "faults", against: "nothing" },
   rate: { name: "A burst, all submitted at once", unit: "a second", isMoreBetter: true },
   flow: { name: "From clients that each wait", unit: "a second", isMoreBetter: true },
   peak: { name: "The agent's processes in bursts: peak", unit: "MiB PSS" },
@@ -136,22 +140,29 @@ async function warmUpClient() {
 async function measureIdle(entries) {
   const rounds = new Map(entries.map((entry) => [entry, []]));
   for (let round = 0; round < idleRounds; round++) {
-    await sleep(1000 * idleSeconds);
-    for (const { system, figures } of entries) {
-      figures.idle = Math.max(figures.idle ?? 0, pssMiB(system.agentPid));
-      figures.idleAnonymous = Math.max(
-        figures.idleAnonymous ?? 0,
-        pssMiB(system.agentPid, "Pss_Anon"),
-      );
+    const settlingSeconds = Math.min(SETTLING_SECONDS, idleSeconds);
+    for (const seconds of [settlingSeconds, idleSeconds - settlingSeconds]) {
+      await sleep(1000 * seconds);
+      for (const { system, figures } of entries)
+        for (const [key, field] of Object.entries({ idle: "Pss", idleAnonymous: "Pss_Anon" }))
+          figures[key] = Math.max(figures[key] ?? 0, pssMiB(system.agentPid, field));
     }
     await warmUpClient();
     for (const entry of entries) {
       // What one system does after its job must not slow the next.
       await sleep(500);
-      rounds.get(entry).push(await timeOf(entry.system.runOne));
+      const { serverPid, agentPid, runOne } = entry.system;
+      const faults = () => sumOver(serverPid, majorFaults) + sumOver(agentPid, majorFaults);
+      const before = faults();
+      rounds.get(entry).push({ next: await timeOf(runOne), faults: faults() - before });
     }
   }
-  for (const [{ figures }, times] of rounds) figures.next = percentile(times, 0.5);
+  for (const [{ figures }, results] of rounds)
+    for (const key of ["next", "faults"])
+      figures[key] = percentile(
+        results.map((result) => result[key]),
+        0.5,
+      );
 }
 
 function report({ title, figures }, ours) {
@@ -160,8 +171,8 @@ function report({ title, figures }, ours) {
     const value = figures[key];
     if (value === undefined) continue;
     const ratio = ours && (isMoreBetter ? ours[against] / value : value / ours[against]);
-    const versus = ours ? ` (Dunlin does ${ratio.toFixed(1)} times as well)` : "";
-    const digits = value < 100 && !unit.startsWith("MiB") ? 1 : 0;
+    const versus = ratio ? ` (Dunlin does ${ratio.toFixed(1)} times as well)` : "";
+    const digits = value < 100 && ["ms", "a second"].includes(unit) ? 1 : 0;
     show(`  ${name}`, `${value.toFixed(digits)} ${unit}${versus}`);
   }
 }
