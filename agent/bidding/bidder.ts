@@ -68,18 +68,32 @@ export class Bidder {
   async #ask(
     strategies: readonly BidStrategy[],
     assignment: Assignment,
-    context: BidContext,
+    { signal, callback, isDryRun }: BidContext,
   ): Promise<BidDecision> {
-    const { node, sources, retained } = this.#options;
+    const { node, sources, retained, engines, blobs, clock } = this.#options;
+    const { publishers, siteBroker, vault, policy } = this.#options;
     const hasFetched = retained && (await retained.has(assignment.execution));
     let estimating: Promise<InputEstimate> | undefined;
     const estimate = (): Promise<InputEstimate> => {
-      estimating ??= estimateInputs(assignment, { ...this.#options, ...context, hasFetched });
+      estimating ??= estimateInputs(assignment, {
+        engines,
+        sources,
+        blobs,
+        clock,
+        signal,
+        hasFetched,
+      });
       return estimating;
     };
-    const request = {
-      ...this.#options,
-      ...context,
+    const request: BidRequest = {
+      engines,
+      publishers,
+      siteBroker,
+      vault,
+      policy,
+      signal,
+      callback,
+      isDryRun,
       assignment,
       task: taskOf(assignment),
       tasks: tasksOf(assignment),

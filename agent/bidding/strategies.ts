@@ -49,10 +49,11 @@ export type BidStrategy = (
 
 /** Applies a strategy to each task. A refusal of any task outweighs a hold. */
 export function forEveryTask(strategy: BidStrategy): BidStrategy {
-  return async (request) => {
+  const askAll: BidStrategy = async (request) => {
     const answers = await Promise.all(request.tasks.map((task) => strategy({ ...request, task })));
     return answers.find((each) => each && "reason" in each) ?? answers.find(Boolean);
   };
+  return (request) => (request.tasks.length === 1 ? strategy : askAll)(request);
 }
 
 function permanent(reason: string | undefined): Refusal | undefined {

@@ -77,7 +77,7 @@ export class ExecutionJournal {
     record?: ExecutionRecord,
     others: Update[] = [],
   ): Promise<void> {
-    const own = { ...(record && this.stage(record)), report: { ...execution, ...progress } };
+    const own = { report: { ...execution, ...progress }, ...(record && this.stage(record)) };
     return this.#commit([...others, own]);
   }
 

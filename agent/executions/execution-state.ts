@@ -73,6 +73,8 @@ const CANCELS: Partial<Record<ExecutionEvent, { steps: Step[]; reason?: unknown 
 export class ExecutionStateMachine {
   #state: ExecutionState;
   readonly #controllers: Partial<Record<Step, AbortController>> = {};
+  /** A signal is made on first use, since most are never needed and each is slow to make. */
+  readonly #reasons: Partial<Record<Step, { reason: unknown }>> = {};
   readonly #waiters = new Map<() => void, readonly ExecutionState[]>();
 
   constructor(state: ExecutionState) {
@@ -88,7 +90,10 @@ export class ExecutionStateMachine {
   }
 
   signalOf(step: Step): AbortSignal {
-    return this.#controllerOf(step).signal;
+    const cancelled = this.#reasons[step];
+    if (cancelled && !this.#controllers[step]) return AbortSignal.abort(cancelled.reason);
+    this.#controllers[step] ??= new AbortController();
+    return this.#controllers[step].signal;
   }
 
   /** Returns false if the state ignores the event. `reason` is the cause of an `abort`. */
@@ -99,8 +104,10 @@ export class ExecutionStateMachine {
     for (const [resolve, states] of this.#waiters)
       if (states.includes(next) && this.#waiters.delete(resolve)) resolve();
     const cancels = CANCELS[event];
-    for (const step of cancels?.steps ?? [])
-      this.#controllerOf(step).abort(cancels?.reason ?? reason);
+    for (const step of cancels?.steps ?? []) {
+      this.#reasons[step] ??= { reason: cancels?.reason ?? reason };
+      this.#controllers[step]?.abort(cancels?.reason ?? reason);
+    }
     return true;
   }
 
@@ -108,10 +115,5 @@ export class ExecutionStateMachine {
   async until(states: readonly ExecutionState[]): Promise<void> {
     if (!this.isIn(states))
       await new Promise<void>((resolve) => this.#waiters.set(resolve, states));
-  }
-
-  #controllerOf(step: Step): AbortController {
-    this.#controllers[step] ??= new AbortController();
-    return this.#controllers[step];
   }
 }

@@ -314,8 +314,8 @@ export class LocalExecution {
     let endpoints: Endpoint[] = [];
     const health = this.service.monitorHealth(assignment, run, () => endpoints);
     const finished = await this.#context.runner.run(assignment, run, {
-      ...journal.reportersFor(assignment, run),
       signal: this.#machine.signalOf("task"),
+      ...journal.reportersFor(assignment, run),
       packing: this.#machine.signalOf("packing"),
       onStart() {
         // A gang member reports healthy as soon as its inputs are staged.

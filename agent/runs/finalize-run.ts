@@ -76,8 +76,8 @@ export async function finalizeRun(
   const finished: FinishedRun = {
     outcome: {
       output: {
-        ...(await log.finish()),
         exitCode: ending.exitCode,
+        ...(await log.finish()),
         ...(ending.tasks && { tasks: ending.tasks }),
       },
       inputs: traffic,

@@ -71,9 +71,9 @@ export async function stageTasks(
       // A container may run as any user, and a module runs as the agent's.
       const permissions = isContainer(task.Engine) ? "public" : "exact";
       const staging = sources[Type]?.stage(Params, {
+        charge,
         ...context,
         workspace,
-        charge,
         expect,
         changes,
         permissions,

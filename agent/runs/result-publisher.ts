@@ -86,7 +86,7 @@ export class ResultPublisher {
     const outcome = { ...finished.outcome };
     let secrets: string[] = [];
     const publication: Publication = {
-      upload: { ...execution, run, kind: "result" },
+      upload: { run, kind: "result", ...execution },
       archive: finished.archive && { ...within(workspace, finished.archive), isDivisible },
       tree: finished.tree && join(workspace, finished.tree),
       changes: new TreeChanges(),
@@ -94,8 +94,8 @@ export class ResultPublisher {
       workspace,
       needsOwnKey: needsOwnKey(assignment.spec),
       facts: {
-        ...execution,
         partition,
+        ...execution,
         nodeName: node.name,
         labels: node.info.labels,
         // The run may have ended before the node's clock was set.

@@ -128,7 +128,7 @@ export class RetainedInputs {
 
   /** Removes the inputs of an execution that is over, unless a restart is pending. */
   async release(executionId: string): Promise<void> {
-    if (this.#replaced.has(executionId)) return;
+    if (this.#holders.size === 0 || this.#replaced.has(executionId)) return;
     const successorId = successorIdOf(executionId);
     if (this.#holderFor(executionId) === undefined && !this.#holders.has(successorId)) return;
     try {

@@ -48,11 +48,11 @@ export type RunStagingContext = Omit<
 /** Fetches a run's inputs and what its engines need, and reports delays. */
 export async function stageRun(
   assignment: Assignment,
-  engines: Engines,
-  options: StagingOptions & StagingReporters,
+  options: StagingOptions & { engines: Engines },
+  reporters: StagingReporters,
   context: RunStagingContext,
 ): Promise<Staging> {
-  const { node, sources, clock, spools } = options;
+  const { node, engines, sources, clock, spools } = options;
   const { workspace, traffic } = context;
   const tasks = tasksOf(assignment);
   const [task, ...others] = tasks;
@@ -60,13 +60,13 @@ export async function stageRun(
   let hasRetried = false;
   const onRetry = (error: unknown): void => {
     hasRetried = true;
-    options.onRetry?.(error);
+    reporters.onRetry?.(error);
   };
   const retained =
     isLongRunning(assignment.spec) || assignment.firing ? options.retained : undefined;
   const cancelWarning = clock.after(SLOW_STAGING_MS, () => {
     hasRetried = true;
-    options.warn?.(
+    reporters.warn?.(
       `Still fetching its inputs or its image after ${formatDuration(SLOW_STAGING_MS)}`,
     );
   });
@@ -76,7 +76,7 @@ export async function stageRun(
       ...context,
       assignment: assignmentFor(assignment, each),
       onRetry,
-      notify: options.notify ?? (() => {}),
+      notify: reporters.notify ?? (() => {}),
     });
     if (!preparing) return undefined;
     const image = (await blamingTask<unknown>(tasks, each, preparing)
@@ -84,7 +84,7 @@ export async function stageRun(
       .finally(() => options.meter?.add(traffic.fetchedBytes - stagedBytes))) as
       | UsedImage
       | undefined;
-    if (image) options.onImage?.(image);
+    if (image) reporters.onImage?.(image);
     return image;
   };
   let staging: Staging;
@@ -93,11 +93,11 @@ export async function stageRun(
       tasks,
       sources,
       node.info.capacity.Disk,
-      { ...context, onRetry },
+      { onRetry, ...context },
       retained,
     );
     // The outcome has this warning too, but a service may never end.
-    if (staging.inputChanges) options.notify?.(staging.inputChanges);
+    if (staging.inputChanges) reporters.notify?.(staging.inputChanges);
     for (const [index, own] of (staging.others ?? []).entries())
       own.image = await prepare(others[index] as Task);
     // The main task is last, since an execution shows the last image that it has reported.
@@ -115,7 +115,7 @@ export async function stageRun(
     traffic.stagingMs = Math.round(clock.monotonicMs() - startMs);
   }
   context.signal.throwIfAborted();
-  if (hasRetried) options.onRecovery?.();
+  if (hasRetried) reporters.onRecovery?.();
   // This file is not synced, since no task survives a power cut.
   if (engines[task.Engine.Type]?.recover && others.length === 0)
     await writeFile(workspace.pathOf(STAGING_NAME), JSON.stringify({ ...staging, traffic }));

@@ -121,7 +121,7 @@ export class TaskRunner {
       const { withSecrets, engine, staging } = await this.#stage(given, scope, options);
       const { assignment, secrets } = withSecrets;
       const ranMs = this.#survivors.get(executionId)?.ranMs ?? 0;
-      const upload = { ...execution, run, kind: "log" } as const;
+      const upload = { run, kind: "log", ...execution } as const;
       const shipper = new LogShipper(log, upload, blobs, clock, meter?.hasBudget ?? false);
       const whole: TaskStart = {
         assignment,
@@ -157,7 +157,7 @@ export class TaskRunner {
       ending = { failure: failureOf(signal.aborted ? signal.reason : error) };
     }
     this.#survivors.delete(executionId);
-    const ended = { ...scope, ending, log, receipt: gate.receipt };
+    const ended = { ending, log, receipt: gate.receipt, ...scope };
     const finished = await finalizeRun(given, ended, this.#options, packing);
     await this.#closeScope(executionId, scope);
     return finished;
@@ -200,11 +200,11 @@ export class TaskRunner {
     const engine = start.trigger ?? this.#engineFor(task);
     workspace.hold(await this.#mountGuard.enter(staging.mounts));
     start.onStart?.();
-    return execute({ ...start, task, clock, secrets }, (signal, write) =>
+    return execute({ task, clock, secrets, ...start }, (signal, write) =>
       engine.run({
+        executionId: start.id,
         ...staging,
         ...start.outputs,
-        executionId: start.id,
         number: run,
         job: { id: assignment.execution.jobId, graceMs: graceMsOf(assignment.spec) },
         staysUp: task.Lifecycle
@@ -255,8 +255,8 @@ export class TaskRunner {
     scope: RunScope,
     options: RunOptions,
   ): Promise<{ withSecrets: ResolvedSecrets; engine: Engine; staging: Staging }> {
-    const { vault, engines, blobs } = this.#options;
-    const { signal } = options;
+    const { vault, blobs } = this.#options;
+    const { signal, onRecovery, onImage } = options;
     const isAdopted = this.adopts(given.execution.executionId);
     // An adopted task has the values that it started with, so its log must hide those.
     const refreshes = !given.firing && !isAdopted;
@@ -275,12 +275,7 @@ export class TaskRunner {
     };
     scope.staging = await (isAdopted
       ? stagedEarlier(context)
-      : stageRun(
-          assignment,
-          engines,
-          { ...this.#options, ...options, ...scope.reporters },
-          context,
-        ));
+      : stageRun(assignment, this.#options, { onRecovery, onImage, ...scope.reporters }, context));
     return { withSecrets, engine, staging: scope.staging };
   }
 

@@ -12,7 +12,8 @@ const REFUSED_BACKOFF = { firstMs: 200, maxMs: 30_000 };
 const DELETE_DELAY_MS = 100;
 
 interface Batch {
-  changes: Change[];
+  /** By key. A commit is atomic, so only the last change to each key is written. */
+  changes: Map<string, Change>;
   sync: boolean;
   stored: Deferred;
 }
@@ -83,8 +84,8 @@ export class Journal {
   }
 
   #gather(changes: Change[]): Batch {
-    const batch = this.#next ?? { changes: [], sync: false, stored: deferred() };
-    batch.changes.push(...changes);
+    const batch = this.#next ?? { changes: new Map(), sync: false, stored: deferred() };
+    for (const change of changes) batch.changes.set(change.key, change);
     this.#next = batch;
     return batch;
   }
@@ -114,7 +115,7 @@ export class Journal {
   }
 
   async #commit({ changes, sync }: Batch): Promise<void> {
-    const attempt = (): Promise<void> => this.store.commit(changes, { sync });
+    const attempt = (): Promise<void> => this.store.commit([...changes.values()], { sync });
     const shouldRetry = (error: unknown): boolean => {
       this.#platform.logger.error({ error: messageOf(error) }, "The store refuses writes");
       return true;

@@ -54,7 +54,8 @@ export function withoutExponent(text: string): string {
 }
 
 export function compactAmount(text: string): string {
-  return tidyAmount(text).toLowerCase();
+  // Every job has its amounts read many times, and nearly all are plain.
+  return (/^\d+[a-z]*$/i.test(text) ? text : tidyAmount(text)).toLowerCase();
 }
 
 export function formatBytes(bytes: number): string {
