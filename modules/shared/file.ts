@@ -102,9 +102,12 @@ export class File {
     }
   }
 
-  /** Errors are ignored, because some file systems keep no times. */
+  /**
+   * Errors are ignored, because some file systems keep no times. The access time is set too, since
+   * the host would have to read it in order to keep it.
+   */
   trySetModified(timeNs: i64): void {
-    fd_filestat_set_times(this.fd, 0, max(timeNs, 0), fstflags.SET_MTIM);
+    fd_filestat_set_times(this.fd, 0, max(timeNs, 0), fstflags.SET_MTIM | fstflags.SET_ATIM_NOW);
   }
 
   /** WASI has no modes, so this uses a Dunlin extension. It works only for files in a result. */

@@ -3,17 +3,8 @@ import { execFile } from "node:child_process";
 import { mkdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { parseArgs, promisify } from "node:util";
-import {
-  Bench,
-  batchJob,
-  callApi,
-  fromRoot,
-  inline,
-  processorSeconds,
-  show,
-  sumOver,
-  timesOf,
-} from "./harness.mjs";
+import { Bench, fromRoot, inline, processorSeconds, show, timesOf } from "./harness.mjs";
+import { localInput, stopwatchFor } from "./stopwatch.mjs";
 import { Inputs } from "./text-inputs.mjs";
 
 const { values: flags } = parseArgs({
@@ -84,18 +75,10 @@ try {
   bench.showMachine();
   mkdirSync(SourcePath);
   const allowed = ["--allow-path", `${SourcePath}:rw`];
-  const { apiUrl, orchestrator, agent } = await bench.startFleet(allowed);
-  const Params = { SourcePath, ReadWrite: true };
-  const InputSources = [{ Source: { Type: "localDirectory", Params }, Target: "/in" }];
-  const fleetSeconds = () =>
-    processorSeconds(orchestrator.pid) + sumOver(agent.pid, processorSeconds);
-
-  async function runJob(EntryModule, Parameters) {
-    const job = batchJob({ Type: "wasm", Params: { EntryModule, Parameters } }, { InputSources });
-    const reply = await callApi(apiUrl, "POST", "jobs?wait=5m", job);
-    if (reply.Job.State.StateType !== "Completed") throw new Error(reply.Job.State.Message);
-    return reply.Executions.Items.at(-1).RunOutput;
-  }
+  const fleet = stopwatchFor(bench, await bench.startFleet(allowed), flags.runtime);
+  const InputSources = [localInput(SourcePath, { ReadWrite: true })];
+  const runJob = async (module, args) =>
+    (await fleet.runJob(module, args, { InputSources })).Executions.Items.at(-1).RunOutput;
 
   let current;
   /** The peer's output goes to a file, as a job's does. */
@@ -121,7 +104,7 @@ try {
       if (StdoutTruncated ? !expected.startsWith(Stdout) : sorted(Stdout) !== sorted(expected))
         throw new Error(`${name}: the output differs from that of ${peer[0]}`);
     }
-    const ours = await measure(fleetSeconds, () => runJob(module, args));
+    const ours = await measure(fleet.seconds, () => runJob(module, args));
     const cell = (key) =>
       `${ours[key].toFixed(0)} ms, ${(ours[key] / theirs[key]).toFixed(1)} × ${theirs[key].toFixed(0)}`;
     show(`${name} (${peer[0]})`, `${cell("ms").padEnd(26)}processor ${cell("processorMs")}`);

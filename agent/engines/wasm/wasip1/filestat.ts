@@ -94,11 +94,10 @@ export class Metadata {
     stat: () => BigIntStats,
     apply: (atime: number, mtime: number) => void,
   ): void {
-    const current = this.of(stat());
     const choose = (key: keyof Times, given: number, now: number): bigint => {
       if (change.flags & given && change.flags & now) throw new WasiError("EINVAL");
       if (change.flags & given) return BigInt.asUintN(64, change[key]);
-      return change.flags & now ? realtimeNs() : current[key];
+      return change.flags & now ? realtimeNs() : this.of(stat())[key];
     };
     const asked = {
       atimeNs: choose("atimeNs", SET_TIME.access, SET_TIME.accessNow),
