@@ -155,6 +155,64 @@ test("a version that drops the window switches now, and a newer version replaces
   expect([nodesThatRan(2), nodesThatRan(3)]).toEqual([[], []]);
 });
 
+test("nodes that go offline while the window is closed do not hold back the others", async () => {
+  const { fleet, id, pass, versions } = await fleetRunning(4);
+  await fleet.submit(ALL_TONIGHT);
+  await pass(SECOND);
+  for (const node of fleet.nodes.slice(0, 3)) fleet.cutOff(node);
+  await pass(HOUR);
+  expect(fleet.job(id).rollout.pausedBecause).toBeUndefined();
+  await until(fleet, OPENS_MS + SECOND);
+  expect(versions()).toEqual({ 2: 4 });
+});
+
+test("a version that cuts its nodes off in the window pauses the rollout", async () => {
+  const { fleet, id, nodesThatRan, cutOffEachThatStarts } = await fleetRunning(4);
+  cutOffEachThatStarts(2);
+  await fleet.submit(TONIGHT);
+  await until(fleet, OPENS_MS + HOUR);
+  expect(fleet.job(id).rollout.pausedBecause).toContain("fell silent");
+  expect(nodesThatRan(2)).toHaveLength(3);
+});
+
+test.for(["before", "after"])("a drain %s the download moves the old version", async (when) => {
+  const { fleet, id, pass, versions, drain, arrange } = await fleetRunning(2, SERVICE);
+  await arrange("n1", () => ({ isCordoned: true }));
+  if (when === "before") await drain("n0");
+  await fleet.submit({ ...SERVICE, ms: NEWER.ms, Update: { Window } });
+  await pass(SECOND);
+  if (when === "after") await drain("n0");
+  await arrange("n1", () => ({}));
+  await pass(MINUTE);
+  expect([fleet.running(id).map(({ nodeId }) => nodeId), versions()]).toEqual([["n1"], { 1: 1 }]);
+  await until(fleet, OPENS_MS + SECOND);
+  expect(versions()).toEqual({ 2: 1 });
+});
+
+test("a service that is scaled during the wait still switches only in the window", async () => {
+  const service = { ...SERVICE, Count: 2 };
+  const { fleet, pass, versions } = await fleetRunning(3, service);
+  for (const Count of [2, 3, 1]) {
+    await fleet.submit({ ...service, ms: NEWER.ms, Update: { Window }, Count });
+    await pass(MINUTE);
+    expect(versions()).toEqual({ 1: Count });
+  }
+  await until(fleet, OPENS_MS + MINUTE);
+  expect(Object.entries(versions())).toEqual([[expect.not.stringMatching("1"), 1]]);
+});
+
+test("the version after a revert waits for its window again", async () => {
+  const { fleet, pass, versions, controlRollout } = await fleetRunning(2);
+  await fleet.submit(TONIGHT);
+  await pass(SECOND);
+  await controlRollout("abort");
+  await fleet.submit(TONIGHT);
+  await pass(HOUR);
+  expect(versions()).toEqual({ 1: 2 });
+  await until(fleet, OPENS_MS + 10 * MINUTE);
+  expect(versions()).toEqual({ 4: 2 });
+});
+
 test("a node with a wrong clock uses the orchestrator's, and waits if it has neither", async () => {
   const { fleet, pass, nodesThatRan } = await fleetRunning(2);
   await fleet.submit(ALL_TONIGHT);

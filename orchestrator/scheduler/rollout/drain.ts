@@ -1,8 +1,9 @@
 import { failure } from "../../../core/base/failure.ts";
-import { type Execution, isBidding, isLive } from "../../../core/model/execution.ts";
+import { awaitsWindow, type Execution, isBidding, isLive } from "../../../core/model/execution.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { traitsOf } from "../../../core/model/job-kinds.ts";
 import { isLongRunning } from "../../../core/model/job-spec.ts";
+import { isUpToDate, windowFor } from "../../../core/model/rollout.ts";
 import { untolerated } from "../../../core/model/taints.ts";
 import { failExecution } from "../job/lifecycle.ts";
 import {
@@ -53,10 +54,13 @@ export function stopOnDrainedNodes(draft: Draft, jobId: string): void {
 export function moveOffDrainedNodes(draft: Draft, job: Job): number[] {
   if (!isMovable(job.spec)) return [];
   const isReached = rolloutReachOf(job);
-  const moving = [...attemptsBySlot(draft, job)].flatMap(([slot, attempts]): OpenPartition[] => {
+  const moving = [...attemptsBySlot(draft, job)].flatMap(([slot, all]): OpenPartition[] => {
+    const attempts = all.filter((each) => !awaitsWindow(each));
     const [only, another] = attempts.filter((each) => isLive(each) && each.state !== "Publishing");
     if (!only || another || deadlineOn(draft, only) === undefined) return [];
-    const version = isReached(slot, attempts) ? undefined : job.rollout?.stableVersion;
+    // A move must not switch versions outside the job's window.
+    const mustWait = !isUpToDate(job, only) && windowFor(job, only) !== undefined;
+    const version = isReached(slot, attempts) && !mustWait ? undefined : job.rollout?.stableVersion;
     const tries = attempts.filter(({ sequence }) => sequence > only.sequence);
     const readySteadyMs = Math.max(restartAt(job, tries), draft.now.steadyMs);
     return [{ ...moveOf(only, readySteadyMs), version }];

@@ -10,8 +10,9 @@ import {
 import { needsOf } from "../../../core/model/fit.ts";
 import type { Job, Rollout, SlotKey } from "../../../core/model/job.ts";
 import { traitsOf } from "../../../core/model/job-kinds.ts";
-import { isUpToDate, jobAt, type SLOT_STATES } from "../../../core/model/rollout.ts";
+import { isUpToDate, jobAt, type SLOT_STATES, windowFor } from "../../../core/model/rollout.ts";
 import { isWaitingToSwitch } from "../../../core/model/status-messages.ts";
+import { windowAt } from "../../../core/model/update-window.ts";
 import {
   blocked,
   describeObstacles,
@@ -149,8 +150,8 @@ export function lostNodesOf(draft: Draft, job: Job): string[] {
   const tries = draft
     .executionsOf(job.id)
     .filter((each) => each.update && isUpToDate(job, each) && (isPlaced(each) || each.failure))
-    // An update that may not switch has only been downloaded, so it can't have harmed its node.
-    .filter((each) => !awaitsWindow(each) || each.update?.maySwitch);
+    // An update that has only been downloaded can't have harmed its node.
+    .filter((each) => !awaitsWindow(each) || mayHaveSwitched(draft, job, each));
   return [...groupBy(tries, ({ nodeId }) => nodeId)]
     .filter(([nodeId, own]) => {
       const presence = draft.node(nodeId)?.presence;
@@ -161,6 +162,15 @@ export function lostNodesOf(draft: Draft, job: Job): string[] {
       return isSilent || repeatedNodeErrorIn(own) !== undefined;
     })
     .map(([nodeId]) => nodeId);
+}
+
+/** Whether a waiting update had the permission to switch in a window that its node has not reported on. */
+function mayHaveSwitched(draft: Draft, job: Job, { nodeId, update }: Execution): boolean {
+  const window = windowFor(job);
+  if (!window || !update?.maySwitch) return false;
+  const { sinceMs, heardAtMs = sinceMs } = draft.snapshot.presence(nodeId);
+  const opensAtMs = windowAt(window, heardAtMs)?.opensAtMs;
+  return opensAtMs !== undefined && opensAtMs + OUTAGE_MS_MAX <= draft.now.wallMs;
 }
 
 /** The nodes whose failures a rollout ignores once a user has resumed it. */
