@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { isLive } from "../../../core/model/execution.ts";
-import { isUpToDate } from "../../../core/model/rollout.ts";
+import { isUpToDate, UPDATE_WINDOWS } from "../../../core/model/rollout.ts";
 import { bench } from "../../../test/support/scheduler.ts";
 import { DryRun } from "./dry-run.ts";
 
@@ -132,4 +132,19 @@ test("a replica moves if its node declines the update, and stays behind if its q
   const limited = updateOf("service", { cpu: 2, quota: { CPU: 3 } });
   const rows = dryRun(limited, limited.cause, { b: bid(), c: bid() });
   expect(summary(rows)).toEqual(["b Runs [1]", "c NotNow []", "a Never []"]);
+});
+
+test("a dry run of an update with a closed window shows the end of its rollout", () => {
+  const fields = { Update: { Window: { Cron: "0 12 1 6 *", Length: "1m" } } };
+  const prepare = ({ state }) => {
+    for (const { info } of state.nodes()) info.features = [UPDATE_WINDOWS];
+  };
+  const fleet = updateOf("service", { cpu: 2, fields, prepare });
+  const rows = dryRun(fleet, fleet.cause, { b: bid(), c: bid() });
+  expect(summary(rows)).toEqual(["b Runs [1]", "c Runs [0]", "a Never []"]);
+  expect(rows[0].Reason).toBe("switches in the update window");
+
+  const limited = updateOf("service", { cpu: 2, fields, prepare, quota: { CPU: 3 } });
+  const within = dryRun(limited, limited.cause, { b: bid(), c: bid() });
+  expect(summary(within)).toEqual(["b Runs [1]", "c NotNow []", "a Never []"]);
 });

@@ -1,12 +1,12 @@
 import { groupBy } from "../../../core/base/group-by.ts";
-import { type Execution, isLive, isPlaced } from "../../../core/model/execution.ts";
+import { awaitsWindow, type Execution, isLive, isPlaced } from "../../../core/model/execution.ts";
 import { roleAt } from "../../../core/model/gang.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { traitsOf } from "../../../core/model/job-kinds.ts";
 import type { JobSpec } from "../../../core/model/job-spec.ts";
 import { DRY_RUN_OUTCOMES } from "../../../core/model/node.ts";
 import type { Answer } from "../../../core/model/report.ts";
-import { isUpToDate } from "../../../core/model/rollout.ts";
+import { isUpToDate, windowFor } from "../../../core/model/rollout.ts";
 import { mainTasksOf, tasksRunWith } from "../../../core/model/task/lifecycle.ts";
 import type { Task } from "../../../core/model/task/task.ts";
 import { rankNodes } from "../feasibility/filter-and-rank.ts";
@@ -64,8 +64,9 @@ export class DryRun {
   readonly #candidates: Outcome;
 
   constructor(snapshot: Snapshot, submitted: Submitted, now: Moment) {
-    this.#newDraft = () => draftWith(snapshot, submitted, now);
-    const { draft, job } = this.#newDraft();
+    // The plan shows the end of the rollout, so a window only decides which nodes can be asked.
+    this.#newDraft = () => draftWith(snapshot, withoutWindow(submitted), now);
+    const { draft, job } = draftWith(snapshot, submitted, now);
     this.#job = job;
     this.#kept = draft.executionsOf(job.id).filter((each) => isLive(each) && isUpToDate(job, each));
     this.#outdatedNodeIds = new Set(outdatedCopies(draft, job).map(({ nodeId }) => nodeId));
@@ -108,7 +109,11 @@ export class DryRun {
       }
     }
     const rank = ({ State }: DryRunRow): number => DRY_RUN_OUTCOMES.indexOf(State);
-    return [...rows, ...bidderRows(this.#job, bids, this.#place(bids))].sort(
+    const bidders = bidderRows(this.#job, bids, this.#place(bids));
+    for (const row of windowFor(this.#job) ? bidders : [])
+      if (row.State === "Runs" && this.#outdatedNodeIds.has(row.NodeID))
+        row.Reason = "switches in the update window";
+    return [...rows, ...bidders].sort(
       (a, b) => rank(a) - rank(b) || (a.NodeID < b.NodeID ? -1 : 1),
     );
   }
@@ -131,6 +136,12 @@ export class DryRun {
   }
 }
 
+function withoutWindow(submitted: Submitted): Submitted {
+  const { spec } = submitted;
+  if (!spec.Update?.Window) return submitted;
+  return { ...submitted, spec: { ...spec, Update: { ...spec.Update, Window: undefined } } };
+}
+
 /** Submits the job to a new draft. A cron job stands for one of its runs, and a rollout has no waves. */
 function draftWith(
   snapshot: Snapshot,
@@ -148,7 +159,8 @@ function draftWith(
     toAll: true,
   });
   expireJob(draft, jobId);
-  const isLeaving = (each: Execution): boolean => !isPlaced(each) || !canBeEvicted(each);
+  const isLeaving = (each: Execution): boolean =>
+    !isPlaced(each) || !canBeEvicted(each) || awaitsWindow(each);
   cancelExecutions(draft, draft.executionsOf(jobId).filter(isLeaving), "");
   return { draft, job: draft.liveJob(jobId) as Job };
 }
