@@ -5,6 +5,7 @@ import type { Resources } from "../../../core/model/resources.ts";
 import { matchesAll } from "../../../core/model/selectors.ts";
 import { admitsMore } from "../../gateway/join-tokens.ts";
 import type { Snapshot } from "../../scheduler/plan/snapshot.ts";
+import { Backlogs } from "../../scheduler/queries/node-backlog.ts";
 import type { Services } from "../framework/context.ts";
 import { KEY_ID, nodeParam, nodeRefParam, ONE_NODE } from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
@@ -81,8 +82,9 @@ export function nodeRoutes(
         .map((node) => ({ node, key: keyOf(state, node) }))
         .sort((a, b) => compare(a.key, b.key) || compare(a.node.id, b.node.id));
       const { items, token } = pageOf(ranked, pagingParams(c));
+      const backlogs = new Backlogs(state);
       return {
-        Nodes: items.map(({ node }) => nodeView(state, node, disconnections, now())),
+        Nodes: items.map(({ node }) => nodeView(state, node, disconnections, now(), backlogs)),
         NextToken: token,
       };
     },

@@ -26,7 +26,7 @@ import type {
 } from "../../fleet/disconnections.ts";
 import type { Moment } from "../../scheduler/plan/evaluation.ts";
 import type { Snapshot } from "../../scheduler/plan/snapshot.ts";
-import { backlogOn } from "../../scheduler/queries/node-backlog.ts";
+import { Backlogs } from "../../scheduler/queries/node-backlog.ts";
 import { isoTime } from "./iso-time.ts";
 
 const HOW: Record<DisconnectionRecord["how"], string> = {
@@ -45,6 +45,7 @@ export function nodeView(
   node: Node,
   disconnections: Disconnections,
   now: Moment,
+  backlogs: Backlogs = new Backlogs(state),
 ): NodeStateView {
   const { id, keyId, info, membership, origin, arrangement: overrides = {} } = node;
   const presence = state.presence(id);
@@ -57,7 +58,7 @@ export function nodeView(
   const { heardAtMs, vitals } = known ?? presence;
   const since = isoTime(known?.atMs ?? (heardAtMs === undefined ? undefined : presence.sinceMs));
   const usage = state.usage(id);
-  const backlog = backlogOn(state, node);
+  const backlog = backlogs.on(node);
   const { cpu, cores, memoryBytes, diskBytes, os } = info.hardware;
   const { board, serial, gpus, cameras, serialPorts } = info.devices;
   const Status = connected ? "CONNECTED" : "DISCONNECTED";

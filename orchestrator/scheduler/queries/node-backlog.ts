@@ -1,4 +1,4 @@
-import { whyUnfit, whyUnschedulable } from "../../../core/model/fit.ts";
+import { type Needs, whyUnfit, whyUnschedulable } from "../../../core/model/fit.ts";
 import { roleAt } from "../../../core/model/gang.ts";
 import type { Node } from "../../../core/model/node.ts";
 import {
@@ -15,29 +15,53 @@ export interface Backlog {
   resources: Resources;
 }
 
-/** The work that has not started, and that is offered to the node or that no other node could run. */
-export function backlogOn(snapshot: Snapshot, node: Node): Backlog {
-  const backlog = { count: 0, resources: NO_RESOURCES };
-  const add = (resources: Resources, count: number): void => {
-    backlog.count += count;
-    backlog.resources = addResources(backlog.resources, multiplyResources(resources, count));
-  };
-  for (const { run, resources } of snapshot.executionsOn(node.id)) if (run === 0) add(resources, 1);
-  for (const lane of snapshot.waiting.lanes())
-    for (const [role, needs] of lane.needs.entries()) {
-      const fits = (each: Node | undefined): boolean =>
-        each?.membership === "APPROVED" &&
-        lane.notOn?.[each.id] !== each.infoRevision &&
-        !whyUnschedulable(needs, each.arrangement)?.final &&
-        !whyUnfit(needs, each.info);
-      if (lane.onlyOn) add(needs.resources, lane.onlyOn.includes(node.id) ? lane.jobs.length : 0);
-      else if (
-        fits(node) &&
-        !snapshot.nodeIds().some((id) => id !== node.id && fits(snapshot.node(id)))
-      )
-        add(needs.resources, unplacedIn(snapshot, lane, role));
-    }
-  return backlog;
+/** The work that waits for each node. It remembers its searches, so it must not outlive one reply. */
+export class Backlogs {
+  readonly #snapshot: Snapshot;
+  /** Whether several nodes fit these needs. Without this, a list of nodes would take quadratic time. */
+  readonly #hasChoice = new Map<Needs, boolean>();
+  readonly #onlyOn = new Map<Lane, Set<string>>();
+
+  constructor(snapshot: Snapshot) {
+    this.#snapshot = snapshot;
+  }
+
+  /** The work that has not started, and that is offered to the node or that no other node could run. */
+  on(node: Node): Backlog {
+    const backlog = { count: 0, resources: NO_RESOURCES };
+    const add = (resources: Resources, count: number): void => {
+      if (count === 0) return;
+      backlog.count += count;
+      backlog.resources = addResources(backlog.resources, multiplyResources(resources, count));
+    };
+    for (const { run, resources } of this.#snapshot.executionsOn(node.id))
+      if (run === 0) add(resources, 1);
+    for (const lane of this.#snapshot.waiting.lanes())
+      for (const [role, needs] of lane.needs.entries())
+        if (lane.onlyOn) add(needs.resources, this.#names(lane, node) ? lane.jobs.length : 0);
+        else if (this.#fitsOnly(node, lane, needs))
+          add(needs.resources, unplacedIn(this.#snapshot, lane, role));
+    return backlog;
+  }
+
+  #names(lane: Lane, { id }: Node): boolean {
+    const nodeIds = this.#onlyOn.get(lane) ?? new Set(lane.onlyOn);
+    this.#onlyOn.set(lane, nodeIds);
+    return nodeIds.has(id);
+  }
+
+  #fitsOnly(node: Node, lane: Lane, needs: Needs): boolean {
+    const fits = (each: Node | undefined): boolean =>
+      each?.membership === "APPROVED" &&
+      lane.notOn?.[each.id] !== each.infoRevision &&
+      !whyUnschedulable(needs, each.arrangement)?.final &&
+      !whyUnfit(needs, each.info);
+    if (this.#hasChoice.get(needs) || !fits(node)) return false;
+    const snapshot = this.#snapshot;
+    const hasChoice = snapshot.nodeIds().some((id) => id !== node.id && fits(snapshot.node(id)));
+    this.#hasChoice.set(needs, hasChoice);
+    return !hasChoice;
+  }
 }
 
 function unplacedIn(snapshot: Snapshot, lane: Lane, role: number): number {
