@@ -1,3 +1,4 @@
+import { backoffMs } from "../../core/base/backoff.ts";
 import { isClockPlausible, likelyTimeMs } from "../../core/base/plausible-time.ts";
 import type { UpdateWindow } from "../../core/model/job-spec.ts";
 import { waitingToSwitch } from "../../core/model/status-messages.ts";
@@ -11,6 +12,8 @@ import { isWaitingUpdate } from "./records.ts";
 
 /** A timer does not notice when the wall clock is set, so the clock is read at least this often. */
 const CHECK_MS = 30_000;
+/** Another job that switches in the same window holds two reservations for a moment. */
+const REFUSAL_BACKOFF = { firstMs: 1000, maxMs: CHECK_MS };
 
 export interface WindowContext {
   clock: Clock;
@@ -32,6 +35,7 @@ export class WaitingUpdate {
   readonly #bid: Bid;
   #maySwitch: boolean;
   #changed = deferred();
+  #refusals = 0;
 
   constructor(context: WindowContext, journal: ExecutionJournal, bid: Bid) {
     this.#context = context;
@@ -82,14 +86,17 @@ export class WaitingUpdate {
     if (!this.#maySwitch) return { reason: "the rollout has not reached this node" };
     const opensAtMs = closedUntilMs(window, nowMs);
     if (opensAtMs === undefined) return undefined;
+    this.#refusals = 0;
     return { reason: describeOpening(opensAtMs), forMs: opensAtMs - nowMs };
   }
 
   /** Reserving may wait for other tasks to stop, so the window is checked again afterwards. */
   async #reserve(assignment: Assignment, window: UpdateWindow): Promise<Wait | undefined> {
     const reserved = await this.#bid.renew(assignment);
-    if ("refusal" in reserved)
-      return { reason: `the node ${reserved.refusal.reason}`, isFault: true };
+    if ("refusal" in reserved) {
+      const forMs = backoffMs(REFUSAL_BACKOFF, ++this.#refusals);
+      return { reason: `the node ${reserved.refusal.reason}`, forMs, isFault: true };
+    }
     const wait = await this.#whyNotNow(window);
     if (wait) this.#bid.release();
     return wait;

@@ -130,6 +130,17 @@ test("a waiting update reserves only what it needs beyond the old copy", async (
   expect(versions()).toEqual({ 2: 1 });
 });
 
+test("jobs that fill a node all switch in one short window", async () => {
+  const jobs = ["a", "b", "c", "d"].map((Name) => ({ ...GOOD, Name, CPU: 0.25 }));
+  const { fleet, pass } = await fleetRunning(1, jobs[0]);
+  for (const job of jobs.slice(1)) await fleet.submit(job);
+  await pass(SECOND);
+  const Update = { Window: { ...Window, Length: "1m" } };
+  for (const job of jobs) await fleet.submit({ ...job, ms: NEWER.ms, Update });
+  await until(fleet, OPENS_MS + 20 * SECOND);
+  expect(startTimes(fleet, 2)).toHaveLength(4);
+});
+
 test("a pause takes back the permission to switch, and a resume gives it again", async () => {
   const { fleet, pass, versions, controlRollout } = await fleetRunning(2);
   await fleet.submit(ALL_TONIGHT);
