@@ -35,9 +35,10 @@ export async function edit(
     );
   const isRemoval = (change: string): boolean => /^[^=]+-$/.test(change);
   const pairs = changes.filter((change) => !isRemoval(change));
+  const removed = changes.filter(isRemoval).map((each) => each.slice(0, -1));
   const change = {
     ...(kind === "taint" ? parseTaints(pairs) : { Set: parsePairs(pairs) }),
-    Remove: changes.filter(isRemoval).map((each) => withoutEffect(each.slice(0, -1)).rest),
+    Remove: kind === "taint" ? removed.map((each) => withoutEffect(each).rest) : removed,
   };
   const names = await chosenNodes(words.slice(0, isSelected ? 0 : 1), flags);
   const results = await apply(kind, new Map(names.map((name) => [name, change])), flags);

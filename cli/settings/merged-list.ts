@@ -4,6 +4,7 @@ import { splitGrant, splitPathGrant } from "../../core/model/net/grant.ts";
 const REPLACED_WHOLE = new Set(["allow-upgrade", "orchestrator"]);
 
 const keyOf = (pair: string): string => pair.replace(/=.*/s, "");
+const resourceOf = (pair: string): string => keyOf(pair).toLowerCase();
 
 /** Extracts the part of an entry that identifies it, for lists where that is not the whole entry. */
 const SUBJECTS: Record<string, (entry: string) => string> = {
@@ -11,6 +12,8 @@ const SUBJECTS: Record<string, (entry: string) => string> = {
   "allow-path": (grant) => splitPathGrant(grant).path.replace(/\/+$/, ""),
   "allow-topic": (grant) => splitGrant(grant).subject,
   "allow-setting": keyOf,
+  resource: resourceOf,
+  "max-per-job": resourceOf,
 };
 
 /** On a second install, a new entry replaces those with its subject, so it can narrow a grant. */

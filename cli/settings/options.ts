@@ -159,13 +159,15 @@ export function jobCommand(
 
 export function repeatable(
   option: Option,
-  read: (value: string) => string = (value) => value,
+  read: (value: string, earlier: string[]) => string = (value) => value,
 ): Option {
-  const parse = checked(read);
   option.description += "; repeatable";
   return option
     .default([], "none")
-    .argParser((value, earlier: string[]) => [...earlier, parse(value)]);
+    .argParser((value, earlier: string[]) => [
+      ...earlier,
+      checked((typed) => read(typed, earlier))(value),
+    ]);
 }
 
 export function configOption(): Option {

@@ -36,8 +36,8 @@ export function withLimits(before: Partial<Resources>, changes: string[]): Parti
   };
 }
 
-export function checkLimit(change: string): string {
-  withLimits({}, [change]);
+export function checkLimit(change: string, earlier: string[]): string {
+  withLimits({}, [...earlier, change]);
   return change;
 }
 
@@ -89,8 +89,9 @@ export function parseResources(pairs: string[]): CustomResources {
   return resources;
 }
 
-export function checkResource(pair: string): string {
-  parseResources([pair]);
+/** The earlier flags count too, so that `agent install` can't store a list that the agent would refuse. */
+export function checkResource(pair: string, earlier: string[]): string {
+  parseResources([...earlier, pair]);
   return pair;
 }
 

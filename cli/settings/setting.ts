@@ -62,8 +62,11 @@ function valuesOf(setting: Setting, { value: given, refuse }: Given): string[] {
   const isMap = typeof given === "object" && !Array.isArray(given);
   const values: unknown[] =
     isMap && setting.flags.includes("=")
-      ? Object.entries(given).map(([key, value]) =>
-          typeof value === "object" ? value : `${key}=${value}`,
+      ? Object.entries(given).flatMap(([key, value]) =>
+          // Only a resource has several values under one key: the paths of its devices.
+          (setting.name() === "resource" ? [value].flat() : [value]).map((each) =>
+            typeof each === "object" ? each : `${key}=${each}`,
+          ),
         )
       : [given].flat();
   const isPlain = (value: unknown): boolean => ["string", "boolean"].includes(typeof value);

@@ -134,3 +134,13 @@ test.for([
 ])("the resources %j are refused", ([needs, message]) => {
   expect(() => sleepJob({ needs })).toThrow(message);
 });
+
+test.for([
+  ["tpu", "Custom: {tpu: 1}"],
+  ["camera", "Custom: {tpu: 1}"],
+  ["cpus", "Did you mean CPU?"],
+])("the hint for the unknown resource %s says %s", ([name, hint]) => {
+  expect(() => sleepJob({ needs: { [name]: 1 } })).toThrow(
+    expect.objectContaining({ hint: expect.stringContaining(hint) }),
+  );
+});

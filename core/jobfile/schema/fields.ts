@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { parseDuration } from "../../base/duration.ts";
 import { DunlinError } from "../../base/errors.ts";
-import { quote, suggest } from "../../base/messages.ts";
+import { intendedWord, quote, suggest } from "../../base/messages.ts";
 import { DocumentError, formatPath, type Path } from "../../base/problems.ts";
 import { tidyAmount, withoutExponent } from "../../base/units.ts";
 import { outlined } from "./json-schema.ts";
@@ -112,6 +112,9 @@ const MISNAMED_FIELDS = new Map([
 ]);
 
 function suggestField(typed: string, known: readonly string[]): string {
+  // A TPU or an NPU is one letter from CPU, and a job that took that advice would run without it.
+  if (known.includes("Custom") && (/^.pu$/i.test(typed) || !intendedWord(typed, known)))
+    return `Use one of: ${known.join(", ")}. A custom resource is written like Custom: {tpu: 1}.`;
   const meant = MISNAMED_FIELDS.get(typed.toLowerCase());
   return suggest(meant && known.includes(meant) ? meant : typed, known);
 }
