@@ -4,6 +4,7 @@ import { hasMembershipFile } from "../../agent/link/identity-files.ts";
 import { invalid, messageOf } from "../../core/base/errors.ts";
 import { isReadable } from "../input/user-files.ts";
 import { printStderr } from "../terminal/print.ts";
+import { contextNamed, readContexts } from "./contexts.ts";
 import { agentDirectoryOf } from "./data-directory.ts";
 import { fillIn, settingsIn, variableFor } from "./setting.ts";
 import { CONFIG_PATH, readSettingsFile, type WholeProgram } from "./settings-file.ts";
@@ -60,7 +61,6 @@ async function applyContext(command: Command): Promise<void> {
     ["default", "config", "env", "cli"].indexOf(sourceOf(command, key));
   const addressRank = Math.max(rankOf("api"), rankOf("apiPort"));
   if (addressRank > 0 && addressRank >= rankOf("context")) return;
-  const { contextNamed, readContexts } = await import("./contexts.ts");
   const saved = await readContexts();
   const name = (command.getOptionValue("context") as string | undefined) ?? saved.current;
   if (name === undefined) return;

@@ -16,40 +16,51 @@ interface KeyRecord<T> {
   outcome: T;
 }
 
+/** Runs `work`, or gives its earlier outcome. @throws if the key was used for another request. */
+export type KeyUse<T> = (request: unknown, work: () => Promise<T>) => Promise<T>;
+
 /** Runs `work` unless the key was used for this job today or yesterday. */
-export function once<T>(
+export async function once<T>(
   transaction: Transaction,
   key: string,
-  { spec, force }: Submission,
+  submission: Submission,
   work: () => Promise<T>,
 ): Promise<T> {
-  return onceFor(transaction, { key, namespace: spec.Namespace, request: [spec, force] }, work);
+  const use = await lookUpKey<T>(transaction, submission.spec.Namespace, key);
+  return use(requestOf(submission), work);
 }
 
-/** The key is stored in the work's commit. @throws if the key was used for another request. */
-export async function onceFor<T>(
+/** What must be the same for a submission to count as repeated. */
+export function requestOf({ spec, force }: Submission): unknown {
+  return [spec, force];
+}
+
+/** Use the key at most once, and in the same step. It is then stored in the work's commit. */
+export async function lookUpKey<T>(
   transaction: Transaction,
-  { key, namespace, request }: { key: string; namespace: string; request: unknown },
-  work: () => Promise<T>,
-): Promise<T> {
+  namespace: string,
+  key: string,
+): Promise<KeyUse<T>> {
   const day = Math.floor(transaction.now().steadyMs / DAY_MS);
   const name = `${namespace}/${sha256(key)}`;
-  const fingerprint = fingerprintOf(request);
   const [today, yesterday] = await Promise.all(
     [day, day - 1].map((each) => transaction.get<KeyRecord<T>>(keys.idempotency(each, name))),
   );
   const seen = today ?? yesterday;
-  if (seen?.fingerprint === fingerprint) return seen.outcome;
-  if (seen)
-    throw new DunlinError(
-      "ResourceInUse",
-      "This Idempotency-Key was used for a different job",
-      "Use a new key for each job or batch.",
-    );
-  const outcome = await work();
-  const record: KeyRecord<T> = { day, fingerprint, outcome };
-  transaction.put(keys.idempotency(day, name), record);
-  return outcome;
+  return async (request, work) => {
+    const fingerprint = fingerprintOf(request);
+    if (seen?.fingerprint === fingerprint) return seen.outcome;
+    if (seen)
+      throw new DunlinError(
+        "ResourceInUse",
+        "This Idempotency-Key was used for a different job",
+        "Use a new key for each job or batch.",
+      );
+    const outcome = await work();
+    const record: KeyRecord<T> = { day, fingerprint, outcome };
+    transaction.put(keys.idempotency(day, name), record);
+    return outcome;
+  };
 }
 
 export async function forgetOldKeys(store: Store, writer: Writer, steadyMs: number): Promise<void> {

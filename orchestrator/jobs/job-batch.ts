@@ -4,7 +4,7 @@ import type { Clock } from "../../core/platform/clock.ts";
 import type { Pacer } from "../../core/platform/pacer.ts";
 import type { Transaction } from "../state/transaction.ts";
 import type { Writer } from "../state/writer.ts";
-import { once, onceFor } from "./idempotency.ts";
+import { lookUpKey, requestOf } from "./idempotency.ts";
 import type { Jobs, Submitted } from "./jobs.ts";
 
 /** Every other change waits for the step. Its commit also takes longer the more the step has done. */
@@ -45,11 +45,13 @@ export class JobBatch {
   submitSome(entries: BatchEntry[]): Promise<BatchOutcome[]> {
     const { writer, clock, pacer } = this.#options;
     return writer.write(async (transaction) => {
+      // The keys are read together, since a read for each job would take longer than the job.
+      const submits = await Promise.all(entries.map((each) => this.#prepare(transaction, each)));
       const outcomes: BatchOutcome[] = [];
       const endMs = clock.monotonicMs() + STEP_MS_MAX;
-      for (const entry of entries) {
+      for (const submit of submits) {
         try {
-          outcomes.push({ submitted: await this.#submit(transaction, entry) });
+          outcomes.push({ submitted: await submit() });
         } catch (error) {
           outcomes.push({ error });
         }
@@ -61,15 +63,22 @@ export class JobBatch {
   }
 
   /** Each job has a key of its own, so a repeated request submits only what the first one did not. */
-  async #submit(transaction: Transaction, { index, submission }: BatchEntry): Promise<Submitted> {
+  async #prepare(
+    transaction: Transaction,
+    { index, submission }: BatchEntry,
+  ): Promise<() => Promise<Submitted>> {
     const { jobs, by, idempotencyKey: key, count } = this.#options;
     const work = (): Promise<Submitted> => jobs.submitIn(transaction, submission, by, {});
-    if (key === undefined) return work();
-    const namespace = submission.spec.Namespace;
-    await remembered(this.#keyChecks, namespace, () =>
-      onceFor(transaction, { key, namespace, request: { count } }, async () => true),
-    );
+    if (key === undefined) return work;
+    const { Namespace } = submission.spec;
     // A header can't hold a line break, so no other request has this key.
-    return once(transaction, `${key}\n${index}`, submission, work);
+    const useOwnKey = await lookUpKey<Submitted>(transaction, Namespace, `${key}\n${index}`);
+    return async () => {
+      await remembered(this.#keyChecks, Namespace, async () => {
+        const useBatchKey = await lookUpKey<boolean>(transaction, Namespace, key);
+        return useBatchKey({ count }, async () => true);
+      });
+      return useOwnKey(requestOf(submission), work);
+    };
   }
 }

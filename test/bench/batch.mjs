@@ -19,6 +19,7 @@ const { values: flags } = parseArgs({
   options: {
     runtime: { type: "string", default: "node" },
     jobs: { type: "string", default: "10000" },
+    "sync-ms": { type: "string" },
   },
 });
 const JOBS = Number(flags.jobs);
@@ -79,6 +80,7 @@ async function measure(title, count, work) {
 
 try {
   bench.showMachine();
+  if (flags["sync-ms"]) bench.slowSyncs(Number(flags["sync-ms"]));
   const few = Math.ceil(JOBS / 5);
   const yaml = jobsOf(JOBS)
     .map((job) => stringify(job))
