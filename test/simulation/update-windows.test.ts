@@ -200,6 +200,35 @@ test.for(["before", "after"])("a drain %s the download moves the old version", a
   expect(versions()).toEqual({ 2: 1 });
 });
 
+test.for([1, 2])(
+  "a replica whose node is lost restarts the old version, with %i nodes",
+  async (count) => {
+    const { fleet, pass, versions } = await fleetRunning(count, SERVICE);
+    await fleet.submit({ ...SERVICE, ms: NEWER.ms, Update: { Window } });
+    await pass(SECOND);
+    fleet.cutOff(fleet.nodes[0]);
+    await pass(20 * MINUTE);
+    fleet.mend(fleet.nodes[0]);
+    await until(fleet, OPENS_MS - SECOND);
+    expect([versions(), startTimes(fleet, 2)]).toEqual([{ 1: 1 }, []]);
+    await pass(MINUTE);
+    expect(versions()).toEqual({ 2: 1 });
+  },
+);
+
+test("a replica whose old version has no node left starts the new one in the window", async () => {
+  const labelled = (index) => ({ info: { labels: { site: String(index) } } });
+  const first = { ...SERVICE, Constraints: ["site=0"] };
+  const { fleet, pass, versions, arrange } = await fleetRunning(2, first, labelled);
+  await fleet.submit({ ...SERVICE, ms: NEWER.ms, Update: { Window } });
+  await pass(SECOND);
+  await arrange("n0", () => ({ taints: { hot: "" }, taintEffects: { hot: "NoExecute" } }));
+  await until(fleet, OPENS_MS - SECOND);
+  expect(versions()).toEqual({});
+  await pass(2 * SECOND);
+  expect(versions()).toEqual({ 2: 1 });
+});
+
 test("a service that is scaled during the wait still switches only in the window", async () => {
   const service = { ...SERVICE, Count: 2 };
   const { fleet, pass, versions } = await fleetRunning(3, service);

@@ -13,6 +13,7 @@ import {
 import { canNeverWork, RESTART_DELAY_MS_MAX, STABLE_RUN_MS } from "../../../core/model/restart.ts";
 import { isUpToDate, jobAt, windowFor } from "../../../core/model/rollout.ts";
 import { slotOf } from "../../../core/model/slots.ts";
+import { closedUntilMs } from "../../../core/model/update-window.ts";
 import type { Draft } from "../plan/draft.ts";
 
 export const SYSTEM_RETRIES_MAX = 5;
@@ -57,8 +58,10 @@ export function partitionsOf(draft: Draft, job: Job): Partition[] {
       typeof slot === "string"
         ? { index: 0, nodeId: slot }
         : { index: slot, nodeId: job.homes?.[slot]?.nodeId };
-    if (isLongRunning(spec))
-      return { ...place, ...serviceStatusOf(job, attempts, isReached(slot, attempts)) };
+    if (isLongRunning(spec)) {
+      const getsLatest = isReached(slot, attempts) && !mustRestartStable(draft, job, attempts);
+      return { ...place, ...serviceStatusOf(job, attempts, getsLatest) };
+    }
     if (attempts.some(isLive)) return { ...place, status: "active" };
     const outcome = outcomeOf(job, attempts, isPerNode(spec) && !draft.node(String(slot)));
     return outcome.status === "open" && job.mayHaveRun
@@ -108,6 +111,17 @@ export function rolloutReachOf(job: Job): (slot: SlotKey, attempts: Execution[])
     if (isLost && rollout.pausedBecause !== undefined) return false;
     return last !== undefined || wave.has(slot);
   };
+}
+
+/** Whether a slot that lost its copy before it switched must start the stable version, as its window is closed. */
+function mustRestartStable({ now }: Draft, job: Job, attempts: Execution[]): boolean {
+  const window = job.rollout && windowFor(job);
+  if (!window || attempts.some(isLive)) return false;
+  const old = attempts.findLast((each) => !isUpToDate(job, each));
+  // If the old version failed by itself, the new one may be its fix, and starts at once.
+  if (!old || (old.failure && old.failure.code !== "NodeLost")) return false;
+  const hasSwitched = attempts.some((each) => isUpToDate(job, each) && !awaitsWindow(each));
+  return !hasSwitched && closedUntilMs(window, now.wallMs) !== undefined;
 }
 
 function serviceStatusOf(job: Job, attempts: Execution[], isReached: boolean): PartitionStatus {

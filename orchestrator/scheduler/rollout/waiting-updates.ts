@@ -27,12 +27,16 @@ export function permitSwitches(draft: Draft, job: Job): void {
 export function windowStatus(draft: Draft, job: Job): { waitsBecause?: string; dueMs: number } {
   const window = windowFor(job);
   const isWaiting = (each: Execution): boolean => isLive(each) && each.update?.maySwitch === true;
-  if (!window || !draft.executionsOf(job.id).some(isWaiting)) return { dueMs: NEVER };
+  if (!window) return { dueMs: NEVER };
   const { wallMs, steadyMs } = draft.now;
   const { opensAtMs = NEVER, closesAtMs = NEVER } = windowAt(window, wallMs) ?? {};
-  return opensAtMs > wallMs
-    ? { waitsBecause: describeOpening(opensAtMs), dueMs: steadyMs + opensAtMs - wallMs }
-    : { dueMs: steadyMs + closesAtMs - wallMs };
+  if (opensAtMs <= wallMs) return { dueMs: steadyMs + closesAtMs - wallMs };
+  // A slot without a copy starts the new version when the window opens, so that time is always due.
+  const waits = draft.executionsOf(job.id).some(isWaiting);
+  return {
+    waitsBecause: waits ? describeOpening(opensAtMs) : undefined,
+    dueMs: steadyMs + opensAtMs - wallMs,
+  };
 }
 
 /** Whether an update waits for a version or a window that is no longer wanted, or has no copy to replace. */
