@@ -98,6 +98,7 @@ function compile() {
     "tsconfig.json",
     "package-lock.json",
     "scripts/bundle-command.mjs",
+    "scripts/speed-up-spreads.mjs",
     "scripts/bundle-for-startup.mjs",
     "scripts/bundle-script-runtime.mjs",
   ];
@@ -106,6 +107,7 @@ function compile() {
   rmSync("dist", { recursive: true, force: true });
   runScript("node_modules/typescript/bin/tsc");
   runScript("scripts/bundle-command.mjs");
+  runScript("scripts/speed-up-spreads.mjs");
   runScript("scripts/bundle-script-runtime.mjs");
   writeFileSync(BUILT, "");
 }

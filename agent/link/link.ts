@@ -10,6 +10,7 @@ import {
   decodeDown,
   encodeMessage,
   type Question,
+  REDIAL_MS_MAX,
   type Up,
 } from "../../core/protocol/messages.ts";
 import { downTopic, upTopic } from "../../core/protocol/topics.ts";
@@ -18,7 +19,7 @@ import { PROTOCOL_VERSION, ProtocolMismatch } from "../../core/protocol/versions
 import type { Journal } from "../store/journal.ts";
 import type { Outbox } from "./outbox.ts";
 
-const REDIAL_BACKOFF = { firstMs: 250, maxMs: 60_000 };
+const REDIAL_BACKOFF = { firstMs: 250, maxMs: REDIAL_MS_MAX };
 const HELLO_BACKOFF = { firstMs: 4000, maxMs: 60_000 };
 
 /** Only a session that lasted this long resets the backoff, so a flapping link can't spin. */

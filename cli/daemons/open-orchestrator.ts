@@ -1,4 +1,5 @@
 import { invalid } from "../../core/base/errors.ts";
+import { limitHeapGrowth } from "../../core/platform/runtime.ts";
 import { readS3Account } from "../../core/remote/s3/account.ts";
 import { type OrchestratorServer, serveOrchestrator } from "../../orchestrator/server.ts";
 import type { ServerOptions } from "../../orchestrator/server-options.ts";
@@ -17,6 +18,7 @@ export async function openOrchestrator(
   daemon: Daemon,
   ready?: Promise<void>,
 ): Promise<OrchestratorServer> {
+  await limitHeapGrowth();
   const directory = orchestratorDirectoryOf(flags);
   const s3 = await readS3Account(process.env, flags.s3Endpoint);
   const server = await serveOrchestrator({

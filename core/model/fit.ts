@@ -109,15 +109,17 @@ function gpuFiltersOf(tasks: Task[], runs: number): Counts | undefined {
 /** What a reservation takes from this node: its resources, and the memory of its runners. */
 export function demandOn(
   { runnerBytes = 0 }: NodeInfo,
-  { CPU, Memory, Disk, GPU, Custom, runners = 0 }: Reservation,
+  reservation: Reservation,
+  runners: number = reservation.runners ?? 0,
 ): Resources {
+  const { CPU, Memory, Disk, GPU, Custom } = reservation;
   const demand: Resources = { CPU, Memory: Memory + runners * runnerBytes, Disk, GPU };
   if (Custom) demand.Custom = Custom;
   return demand;
 }
 
 export function takenOn(info: NodeInfo, { resources, runners }: Usage): Resources {
-  return demandOn(info, { ...resources, runners });
+  return demandOn(info, resources, runners);
 }
 
 /** Why the node could not run the task even if it were idle. */

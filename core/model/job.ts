@@ -42,7 +42,7 @@ export interface Job {
   /** Counts changes to this record. */
   revision: number;
   spec: JobSpec & { Name: string };
-  /** For an ops job, the nodes that this version is for. */
+  /** For an ops job, the nodes that this version is for, sorted by name. */
   targets?: string[];
   /** For a service or a daemon, the version since which its task has been the same. */
   generation?: number;

@@ -91,7 +91,15 @@ export function addCounts(
 }
 
 export function addResources(a: Resources, b: Resources, sign: 1 | -1 = 1): Resources {
-  return inMillicores(combineResources(a, b, sign > 0 ? plus : minus));
+  const sum: Resources = {
+    CPU: a.CPU + sign * b.CPU,
+    Memory: a.Memory + sign * b.Memory,
+    Disk: a.Disk + sign * b.Disk,
+    GPU: a.GPU + sign * b.GPU,
+  };
+  const Custom = addCounts(a.Custom, b.Custom, sign);
+  if (Custom) sum.Custom = Custom;
+  return inMillicores(sum);
 }
 
 /** CPU is rounded to millicores, so that adding and subtracting never drifts. */
@@ -125,10 +133,16 @@ export function scarceResource(
   available: Partial<Resources>,
   absent = 0,
 ): string | undefined {
-  return kindsOf(demand).find((kind) => {
-    const amount = amountOf(demand, kind);
-    return amount > 0 && amount > amountOf(available, kind, absent);
-  });
+  // Every node of a search is checked, and a loop over the kinds takes several times as long.
+  const { CPU, Memory, Disk, GPU, Custom } = demand;
+  if (CPU > 0 && CPU > (available.CPU ?? absent)) return "CPU";
+  if (Memory > 0 && Memory > (available.Memory ?? absent)) return "Memory";
+  if (Disk > 0 && Disk > (available.Disk ?? absent)) return "Disk";
+  if (GPU > 0 && GPU > (available.GPU ?? absent)) return "GPU";
+  return (
+    Custom &&
+    Object.keys(Custom).find((name) => amountOf(demand, name) > amountOf(available, name, absent))
+  );
 }
 
 export function formatAmount(amounts: Partial<Resources>, kind: string): string {

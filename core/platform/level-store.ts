@@ -14,6 +14,12 @@ const PAGE_SIZE = 1000;
 /** Space for the small files that LevelDB makes when it opens. */
 const OPENING_BYTES = 64 * KiB;
 
+/**
+ * Level copies a batch's options for each operation, and adds these keys to the copy. On Node 20, that
+ * takes several times as long as the write itself, unless the options have the keys already.
+ */
+const OPERATION_KEYS = { type: "", key: "", value: "", keyEncoding: "utf8", valueEncoding: "json" };
+
 /** Sizes in bytes. LevelDB's defaults are 8 and 4 MiB. */
 interface Buffers {
   cacheSize: number;
@@ -98,7 +104,7 @@ export async function openLevelStore(directory: string, buffers?: Buffers): Prom
             ? { type: "del" as const, key }
             : { type: "put" as const, key, value },
         );
-        await db.batch(operations, { sync });
+        await db.batch(operations, { ...OPERATION_KEYS, sync });
       } catch (error) {
         needsReopening = !isClosed;
         throw new CommitRefused(error);

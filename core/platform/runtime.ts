@@ -72,6 +72,8 @@ export function commandToEvaluate({ name, executable }: Runtime, script: string)
     : [executable, ...ARGUMENTS[name], "-e", script];
 }
 
+const SLOW_HEAP_GROWTH = "--heap-growing-percent=50";
+
 /**
  * By default, V8 grows its heap by 60 MiB in a burst and keeps that, and its optimising compiler
  * takes another 14 MiB. A process that may handle thousands of messages a second keeps the compiler,
@@ -81,21 +83,27 @@ export async function favourMemoryOverSpeed({ mayBeBusy }: { mayBeBusy: boolean 
   const { Bun } = globalThis as { Bun?: { gc(isSynchronous: boolean): void } };
   if (Bun) Object.assign(globalThis, { gc: () => Bun.gc(true) });
   if (currentRuntime.name !== "node") return;
-  const { setFlagsFromString } = await import("node:v8");
   const { runInNewContext } = await import("node:vm");
-  const more = mayBeBusy ? ["--heap-growing-percent=50"] : ["--optimize-for-size", "--no-opt"];
-  for (const flag of ["--semi-space-growth-factor=1", "--expose-gc", ...more])
-    setFlagsFromString(flag);
+  const more = mayBeBusy ? [SLOW_HEAP_GROWTH] : ["--optimize-for-size", "--no-opt"];
+  await setV8Flags("--semi-space-growth-factor=1", "--expose-gc", ...more);
   // Only a context that is made after the flag was set has the function.
   globalThis.gc ??= () => runInNewContext("gc()");
 }
 
 /** Turns the optimising compiler on again, for a process that has turned out to be busy. */
-export async function allowOptimising(): Promise<void> {
+export function allowOptimising(): Promise<void> {
+  return setV8Flags("--opt", "--no-optimize-for-size", SLOW_HEAP_GROWTH);
+}
+
+/** For a process that holds much. By default, V8 lets a heap grow to four times its live size. */
+export function limitHeapGrowth(): Promise<void> {
+  return setV8Flags(SLOW_HEAP_GROWTH);
+}
+
+async function setV8Flags(...flags: string[]): Promise<void> {
   if (currentRuntime.name !== "node") return;
   const { setFlagsFromString } = await import("node:v8");
-  for (const flag of ["--opt", "--no-optimize-for-size", "--heap-growing-percent=50"])
-    setFlagsFromString(flag);
+  for (const flag of flags) setFlagsFromString(flag);
 }
 
 /** Reads a stdin that is a pipe. On Deno, `process.stdin` would keep the process alive after `destroy`. */

@@ -19,6 +19,8 @@ import { checkVersion } from "./versions.ts";
 
 export const HEARTBEAT_INTERVAL_MS = 60_000;
 export const SILENCE_MS_MAX = 150_000;
+/** The longest pause between an agent's attempts to connect. */
+export const REDIAL_MS_MAX = 60_000;
 
 /** Dry runs reserve no capacity, so they need a limit of their own. */
 export const DRY_RUNS_AT_ONCE_MAX = 8;

@@ -9,6 +9,14 @@ import type { Transaction } from "../state/transaction.ts";
 
 const ENTRIES_NAMED_MAX = 8;
 
+let latest = { atMs: 0, text: new Date(0).toISOString() };
+
+/** A commit's events share a few times, and formatting one costs more than the rest of its event. */
+function isoTimeOf(atMs: number): string {
+  if (atMs !== latest.atMs) latest = { atMs, text: new Date(atMs).toISOString() };
+  return latest.text;
+}
+
 export function aboutJob({ id, version, spec }: Job): Partial<FleetEvent> {
   return {
     Namespace: spec.Namespace,
@@ -28,7 +36,7 @@ export function nodeEvent(
 ): FleetEvent {
   return {
     Kind: "node",
-    Time: new Date(atMs).toISOString(),
+    Time: isoTimeOf(atMs),
     State,
     Message: `${NodeID} ${what}`,
     NodeID,
@@ -58,7 +66,7 @@ async function jobEventsIn(
     if (!job) continue;
     result.push({
       Kind: executionId === undefined ? "job" : "execution",
-      Time: new Date(atMs).toISOString(),
+      Time: isoTimeOf(atMs),
       State: newState,
       Message: message,
       ...aboutJob(job),

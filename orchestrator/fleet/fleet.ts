@@ -208,7 +208,7 @@ export class Fleet {
     this.#writeAndAnswer(nodeId, (transaction) => {
       const isSuperseded = incarnation === transaction.state.node(nodeId)?.previousIncarnation;
       if (isSuperseded || this.#sessions.get(nodeId) !== session) return;
-      liveness.connect(nodeId, () => this.#end(node, "silent"));
+      liveness.connect(nodeId, this.#onSilent);
       disconnections.connected(transaction, keyId, life);
       transaction.evaluate({ type: "node-connected", nodeId, incarnation, info, holding, runs });
       transaction.afterCommit(() => {
@@ -217,6 +217,12 @@ export class Fleet {
       });
     });
   }
+
+  /** One function serves all nodes, because a closure for each would keep its hello in memory. */
+  readonly #onSilent = (nodeId: string): void => {
+    const node = this.#options.writer.state.node(nodeId);
+    if (node) this.#end(node, "silent");
+  };
 
   /** The broker drops a silent connection shortly before the orchestrator would, and sends its last will. */
   #causeOfWill({ id }: Node): DisconnectionRecord["how"] {
@@ -261,6 +267,7 @@ export class Fleet {
     for (const nodeId of isReload ? this.#sessions.keys() : []) this.#outdated.add(nodeId);
     for (const plan of plans) for (const { nodeId } of plan.executions) this.#outdated.add(nodeId);
     for (const plan of plans) for (const { id } of plan.nodes) this.#outdated.add(id);
+    for (const plan of plans) for (const { nodeId } of plan.acks) this.#outdated.add(nodeId);
     for (const nodeId of this.#outdated) {
       const session = this.#sessions.get(nodeId);
       if (!session?.isOpen) continue;

@@ -1,6 +1,6 @@
 import type { Presence, Vitals } from "../../core/model/node.ts";
 import { Alarm, type Clock } from "../../core/platform/clock.ts";
-import { SILENCE_MS_MAX } from "../../core/protocol/messages.ts";
+import { REDIAL_MS_MAX, SILENCE_MS_MAX } from "../../core/protocol/messages.ts";
 import type { Moment } from "../scheduler/plan/evaluation.ts";
 import { VitalsHistory } from "./vitals-history.ts";
 
@@ -36,12 +36,13 @@ export class Liveness {
   }
 
   /** Marks the node as connected, and calls `onSilent` if it then sends nothing for too long. */
-  connect(nodeId: string, onSilent: () => void): void {
+  connect(nodeId: string, onSilent: (nodeId: string) => void): void {
+    if (!this.#nodes.has(nodeId)) this.#extendGrace();
     const alarm = this.#set(nodeId, true);
     this.recordMessage(nodeId);
     const check = (): void => {
       const silentMs = this.silentMs(nodeId);
-      if (silentMs >= SILENCE_MS_MAX) onSilent();
+      if (silentMs >= SILENCE_MS_MAX) onSilent(nodeId);
       else alarm.set(SILENCE_MS_MAX - silentMs, check);
     };
     check();
@@ -79,6 +80,14 @@ export class Liveness {
   #initialPresence(timeoutMs: number): Presence {
     const { wallMs, steadyMs } = this.#now();
     return { connected: false, sinceMs: wallMs, sinceSteadyMs: steadyMs + timeoutMs };
+  }
+
+  /** A large fleet may need longer than the timeout to reconnect, so the others get time while nodes arrive. */
+  #extendGrace(): void {
+    const { steadyMs } = this.#now();
+    const { sinceSteadyMs } = this.#defaultPresence;
+    if (sinceSteadyMs > steadyMs && sinceSteadyMs < steadyMs + REDIAL_MS_MAX)
+      this.#defaultPresence = { ...this.#defaultPresence, sinceSteadyMs: steadyMs + REDIAL_MS_MAX };
   }
 
   #set(nodeId: string, connected: boolean): Alarm {

@@ -176,12 +176,14 @@ export class Jobs {
     timeoutMs: number,
     signal: AbortSignal,
   ): Promise<Job> {
-    const { clock, records, watchers } = this.#options;
+    const { clock, records, watchers, writer } = this.#options;
     const deadlineMs = clock.monotonicMs() + timeoutMs;
     const watch = watchers.watch(jobId, signal);
     try {
       for (;;) {
-        const job = await records.jobAt({ jobId, version });
+        // The record of an ops job names all its nodes, so it is not read again at each report.
+        const live = writer.state.job(jobId);
+        const job = live?.version === version ? live : await records.jobAt({ jobId, version });
         if (!job) throw jobRemoved(jobId);
         const leftMs = deadlineMs - clock.monotonicMs();
         if (hasEnded(job.state) || leftMs <= 0 || !(await watch.changed(leftMs))) return job;

@@ -12,6 +12,7 @@ import type { Notifier } from "./notifier.ts";
 
 const DEFAULT_OFFLINE_AFTER_MS = 120_000;
 const CHECK_INTERVAL_MS = 10_000;
+const NODES_PER_STEP = 256;
 
 interface OutagesOptions extends Parts {
   feed: Feed;
@@ -28,6 +29,7 @@ export class Outages {
   readonly #reported = new Set<string>();
   /** When each node that has not connected yet was admitted, in steady time. Time before that is no outage. */
   readonly #admittedAtMs = new Map<string, number>();
+  #checking: Promise<void> | undefined;
 
   constructor(options: OutagesOptions) {
     this.#options = options;
@@ -44,16 +46,31 @@ export class Outages {
   #checkLater(): void {
     this.#next.set(Math.min(CHECK_INTERVAL_MS, this.#afterMs), () => {
       this.#checkLater();
-      // If the write fails, the next check finds the same outages.
-      this.#options.writer.write((transaction) => this.#check(transaction)).catch(() => {});
+      // If a write fails, the next check finds the same outages.
+      this.#checking ??= this.#checkAll()
+        .catch(() => {})
+        .finally(() => {
+          this.#checking = undefined;
+        });
     });
   }
 
-  async #check(transaction: Transaction): Promise<void> {
+  /** Each step has a commit of its own, so that a large fleet's check holds up no other work. */
+  async #checkAll(): Promise<void> {
+    const { writer } = this.#options;
+    for (const keyId of this.#reported)
+      if (!writer.state.nodeWithKey(keyId)) this.#reported.delete(keyId);
+    const away = writer.state.nodeIds().filter((id) => !writer.state.presence(id).connected);
+    for (let at = 0; at < away.length; at += NODES_PER_STEP)
+      await writer.write((transaction) =>
+        this.#check(transaction, away.slice(at, at + NODES_PER_STEP)),
+      );
+  }
+
+  async #check(transaction: Transaction, nodeIds: string[]): Promise<void> {
     const { state } = transaction;
     const { wallMs, steadyMs } = transaction.now();
-    for (const keyId of this.#reported) if (!state.nodeWithKey(keyId)) this.#reported.delete(keyId);
-    for (const node of state.nodes()) {
+    for (const node of nodeIds.flatMap((id) => state.node(id) ?? [])) {
       const { connected, sinceSteadyMs } = state.presence(node.id);
       const offlineMs = steadyMs - Math.max(sinceSteadyMs, this.#admittedAtMs.get(node.id) ?? 0);
       const isOffline = !connected && offlineMs >= this.#afterMs && node.membership === "APPROVED";

@@ -40,8 +40,10 @@ export function schedule(snapshot: Snapshot, evaluation: Evaluation, now: Moment
 function decide(draft: Draft, { cause, by }: Evaluation): Plan {
   for (const jobId of applyCause(draft, cause)) {
     const job = draft.liveJob(jobId);
-    const isDeferred = job && "nodeId" in cause && deferEvaluationOf(draft, job, cause.nodeId);
-    if (!isDeferred) draft.touch(jobId);
+    const nodeId = "nodeId" in cause ? cause.nodeId : undefined;
+    if (job && nodeId !== undefined && deferEvaluationOf(draft, job, nodeId)) continue;
+    if (cause.type === "job-due" && cause.onlyOverdue) draft.touchOverdue(jobId);
+    else draft.touch(jobId, nodeId);
   }
   if (by !== undefined) draft.attribute(by);
 
@@ -51,8 +53,8 @@ function decide(draft: Draft, { cause, by }: Evaluation): Plan {
   do {
     draft.takesReservations = ++rounds <= ROUNDS_WITH_RESERVATIONS_MAX;
     const touched = draft.takeTouched();
-    for (const jobId of touched) expireJob(draft, jobId);
-    allocate(draft, draft.takeFreedCapacity(), touched);
+    for (const [jobId, touch] of touched) expireJob(draft, jobId, touch);
+    allocate(draft, draft.takeFreedCapacity(), [...touched.keys()]);
     for (const job of draft.endedJobs().filter(({ id, firedBy }) => firedBy && !notified.has(id))) {
       notified.add(job.id);
       notifyParent(draft, job);
@@ -86,7 +88,7 @@ function applyCause(draft: Draft, cause: Cause): string[] {
       return [];
     case "queues-changed":
       for (const { name } of draft.snapshot.queues()) draft.markQuotaFreed(name);
-      return draft.snapshot.nodeIds().flatMap((id) => [...draft.snapshot.reservingJobIds(id)]);
+      return [...draft.snapshot.reservingJobIds()];
     case "node-memory-freed":
       draft.markCapacityFreed(cause.nodeId);
       return [];

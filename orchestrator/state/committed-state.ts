@@ -13,7 +13,7 @@ export class CommittedState extends LiveState {
 
   /** `working` must be newly loaded, because only stored records are copied. */
   constructor(working: LiveState) {
-    super(working.presence, working.steadyMs);
+    super(working.presence, working.steadyMs, working);
     this.#working = working;
     for (const queue of working.queues()) this.putQueue(queue);
     for (const node of working.nodes()) this.putNode(node);

@@ -1,5 +1,6 @@
 import { hasEnded } from "../../core/model/job.ts";
 import { Alarm, type Cancel } from "../../core/platform/clock.ts";
+import { NEVER } from "../scheduler/job/deadlines.ts";
 import type { Cause, Plan } from "../scheduler/plan/evaluation.ts";
 import type { Parts } from "./parts.ts";
 
@@ -17,7 +18,7 @@ export class DeadlineTimers {
     this.#parts = parts;
     this.#review = new Alarm(parts.clock);
     parts.writer.onCommit(({ plans }) => {
-      for (const plan of plans) this.#updateTimers(plan);
+      this.#updateTimers(plans);
       if (plans.some(({ executions }) => executions.length > 0)) this.#reviewSharesSoon();
     });
   }
@@ -28,13 +29,24 @@ export class DeadlineTimers {
     for (const jobId of this.#timers.keys()) this.#clear(jobId);
   }
 
-  #updateTimers({ followUps, deferrals, jobs }: Plan): void {
-    const nowMs = this.#parts.now().steadyMs;
-    for (const { jobId, dueSteadyMs } of followUps) this.#set(jobId, dueSteadyMs - nowMs);
-    for (const { jobId, delayMs } of deferrals)
-      if (nowMs + delayMs < (this.#timers.get(jobId)?.dueMs ?? Number.POSITIVE_INFINITY))
-        this.#set(jobId, delayMs);
-    for (const { after } of jobs) if (hasEnded(after.state)) this.#clear(after.id);
+  /** A job may be in many of a commit's plans, and its timer is set once. */
+  #updateTimers(plans: readonly Plan[]): void {
+    const { now, writer } = this.#parts;
+    const dueMs = new Map<string, number>();
+    for (const { followUps, deferrals, jobs } of plans) {
+      for (const { jobId, dueSteadyMs } of followUps) dueMs.set(jobId, dueSteadyMs);
+      for (const { jobId, delayMs } of deferrals) {
+        const earlier = dueMs.get(jobId) ?? this.#timers.get(jobId)?.dueMs ?? NEVER;
+        dueMs.set(jobId, Math.min(earlier, now().steadyMs + delayMs));
+      }
+      for (const { after } of jobs) if (hasEnded(after.state)) dueMs.set(after.id, NEVER);
+    }
+    for (const [jobId, atMs] of dueMs) {
+      const { state } = writer;
+      // A deferred job's slot table is out of date, so its deadlines would come back at once.
+      const slots = state.deferred.jobIds.has(jobId) ? undefined : state.slotTableOf(jobId);
+      this.#set(jobId, Math.min(atMs, slots?.due.firstMs ?? NEVER));
+    }
   }
 
   #reviewSharesSoon(): void {
@@ -49,14 +61,18 @@ export class DeadlineTimers {
     this.#parts.writer.writeWithRetry((transaction) => transaction.evaluate(cause));
   }
 
-  #set(jobId: string, delayMs: number): void {
+  #set(jobId: string, dueMs: number): void {
+    const nowMs = this.#parts.now().steadyMs;
+    const before = this.#timers.get(jobId)?.dueMs;
+    // A timer that is about to fire stays, or a run of commits could put it off for ever.
+    if (before === dueMs || (before !== undefined && Math.max(before, dueMs) <= nowMs)) return;
     this.#clear(jobId);
-    if (this.#isClosed || !Number.isFinite(delayMs)) return;
-    const cancel = this.#parts.clock.after(delayMs, () => {
+    if (this.#isClosed || !Number.isFinite(dueMs)) return;
+    const cancel = this.#parts.clock.after(dueMs - nowMs, () => {
       this.#timers.delete(jobId);
-      this.#evaluate({ type: "job-due", jobId });
+      this.#evaluate({ type: "job-due", jobId, onlyOverdue: true });
     });
-    this.#timers.set(jobId, { cancel, dueMs: this.#parts.now().steadyMs + delayMs });
+    this.#timers.set(jobId, { cancel, dueMs });
   }
 
   #clear(jobId: string): void {

@@ -40,6 +40,8 @@ export const keys = {
   /** Each commit adds its key and deletes the previous one, so a lost commit leaves two keys. */
   commit: (number?: number): string => numbered("commit", number),
   node: (nodeId = ""): string => `node/${nodeId}`,
+  /** Holds a number that overrides the node's `reportsAcked`, so that a report need not rewrite the node. */
+  reportsAcked: (nodeId = ""): string => `acked/${nodeId}`,
   joinToken: (secretHash = ""): string => `join-token/${secretHash}`,
   apiToken: (secretHash = ""): string => `api-token/${secretHash}`,
   /** By a node's key ID or a token's hash. Revocations have their own keys, so a restore can keep them. */

@@ -1,3 +1,4 @@
+import { countBefore } from "../../core/base/sorted-names.ts";
 import { type Execution, isLive } from "../../core/model/execution.ts";
 import { hasEnded, type Job } from "../../core/model/job.ts";
 import { traitsOf } from "../../core/model/job-kinds.ts";
@@ -12,11 +13,15 @@ import {
 import { addResources, NO_RESOURCES, type Resources } from "../../core/model/resources.ts";
 import { belongsTo, releaseOf } from "../../core/model/rollout.ts";
 import { partsOfRuns } from "../../core/model/workflow.ts";
+import { DataHolders } from "../scheduler/plan/data-holders.ts";
 import { DeferredEvaluations } from "../scheduler/plan/deferred-evaluations.ts";
-import type { Plan } from "../scheduler/plan/evaluation.ts";
+import type { FollowUp, Plan } from "../scheduler/plan/evaluation.ts";
+import { NodeIndex } from "../scheduler/plan/node-index.ts";
 import { allocationsOf, UsageTracker } from "../scheduler/plan/queue-usage.ts";
+import { SlotTable } from "../scheduler/plan/slot-table.ts";
 import type { Snapshot } from "../scheduler/plan/snapshot.ts";
 import { WaitingQueue } from "../scheduler/plan/waiting-queue.ts";
+import { LiveJob } from "./live-job.ts";
 import { endedIn } from "./plan-changes.ts";
 import { RecentUsage } from "./recent-usage.ts";
 
@@ -51,7 +56,10 @@ export class LiveState implements StateView {
   onChange: (change: Plan | Execution) => void = () => {};
   readonly waiting: WaitingQueue = new WaitingQueue();
   readonly presence: Snapshot["presence"];
-  readonly #jobs = new Map<string, { job: Job; executions: Map<string, Execution> }>();
+  readonly nodeIndex: NodeIndex;
+  readonly dataHolders: DataHolders;
+  readonly #ownsIndexes: boolean;
+  readonly #jobs = new Map<string, LiveJob>();
   readonly #perNodeJobIds = new Set<string>();
   readonly #preemptibleIds = new Set<string>();
   readonly #reservingJobIds = new Map<string, Set<string>>();
@@ -70,9 +78,14 @@ export class LiveState implements StateView {
   readonly #nodeIdsByKey = new Map<string, string>();
   readonly #executionsByNode = new Map<string, Map<string, Execution>>();
   #nodeIds: string[] | undefined;
+  readonly #sortedNodeIds: string[] = [];
   #steadyMs: number;
 
-  constructor(presence: Snapshot["presence"], nowSteadyMs = 0) {
+  /** The indexes only narrow a search, so a copy of a state can share them with its `original`. */
+  constructor(presence: Snapshot["presence"], nowSteadyMs = 0, original?: LiveState) {
+    this.nodeIndex = original?.nodeIndex ?? new NodeIndex();
+    this.dataHolders = original?.dataHolders ?? new DataHolders();
+    this.#ownsIndexes = !original;
     this.#steadyMs = nowSteadyMs;
     this.presence = presence;
   }
@@ -118,6 +131,18 @@ export class LiveState implements StateView {
     return this.#jobs.get(jobId)?.executions.values() ?? [];
   }
 
+  executionCountOf(jobId: string): number {
+    return this.#jobs.get(jobId)?.executions.size ?? 0;
+  }
+
+  executionsInSlot(jobId: string, nodeId: string): readonly Execution[] {
+    return this.#jobs.get(jobId)?.inSlot(nodeId) ?? [];
+  }
+
+  slotTableOf(jobId: string): SlotTable | undefined {
+    return this.#jobs.get(jobId)?.slotTable;
+  }
+
   executionsOn(nodeId: string): Iterable<Execution> {
     return this.#executionsByNode.get(nodeId)?.values() ?? [];
   }
@@ -145,11 +170,17 @@ export class LiveState implements StateView {
     return this.#nodeIds;
   }
 
+  sortedNodeIds(): readonly string[] {
+    return this.#sortedNodeIds;
+  }
+
   usage(nodeId: string): Usage {
     return this.#usage.onNode(nodeId);
   }
 
-  reservingJobIds(nodeId: string): Iterable<string> {
+  reservingJobIds(nodeId?: string): Iterable<string> {
+    if (nodeId === undefined)
+      return new Set([...this.#reservingJobIds.values()].flatMap((ids) => [...ids]));
     return this.#reservingJobIds.get(nodeId) ?? [];
   }
 
@@ -207,15 +238,26 @@ export class LiveState implements StateView {
       else this.#queues.delete(name);
     }
     for (const node of nodes) this.putNode(node);
+    for (const { nodeId, acked } of plan.acks) this.acknowledge(nodeId, acked);
     for (const nodeId of removedNodeIds) this.#removeNode(nodeId);
     for (const { after } of jobs) this.putJob(after);
     for (const execution of executions) this.#putExecution(execution);
-    for (const { jobId, waiting, unplaced, retired } of followUps) {
-      for (const id of retired) this.#jobs.get(jobId)?.executions.delete(id);
-      const job = this.job(jobId);
-      if (job && waiting) this.waiting.add(job, waiting, unplaced);
-      else this.waiting.delete(jobId);
-    }
+    for (const followUp of followUps) this.#followUp(followUp);
+  }
+
+  #followUp({ jobId, waiting, unplaced, retired, slots }: FollowUp): void {
+    const live = this.#jobs.get(jobId);
+    if (!live) return;
+    for (const id of retired) live.delete(id);
+    if (!slots || slots.isNew) live.slotTable = slots && new SlotTable();
+    if (slots) live.slotTable?.apply(slots);
+    if (waiting) this.waiting.add(live.job, waiting, unplaced);
+    else this.waiting.delete(jobId);
+  }
+
+  acknowledge(nodeId: string, reportsAcked: number): void {
+    const node = this.node(nodeId);
+    if (node) this.#nodes.set(nodeId, { ...node, reportsAcked });
   }
 
   putQueue(queue: Queue): void {
@@ -227,7 +269,11 @@ export class LiveState implements StateView {
     if (before && before.keyId !== node.keyId) this.#nodeIdsByKey.delete(before.keyId);
     this.#countCapacity(before, -1);
     this.#countCapacity(node, 1);
-    if (!before) this.#nodeIds = undefined;
+    if (!before) {
+      this.#nodeIds?.push(node.id);
+      this.#sortedNodeIds.splice(countBefore(this.#sortedNodeIds, node.id), 0, node.id);
+    }
+    if (this.#ownsIndexes) this.nodeIndex.update(node.id, before?.info, node.info);
     this.#nodes.set(node.id, node);
     this.#nodeIdsByKey.set(node.keyId, node.id);
   }
@@ -235,8 +281,10 @@ export class LiveState implements StateView {
   #removeNode(nodeId: string): void {
     this.#nodeIdsByKey.delete(this.node(nodeId)?.keyId ?? "");
     this.#countCapacity(this.node(nodeId), -1);
+    if (this.#ownsIndexes) this.nodeIndex.update(nodeId, this.node(nodeId)?.info, undefined);
     this.#workedUntil.delete(nodeId);
-    this.#nodes.delete(nodeId);
+    if (this.#nodes.delete(nodeId))
+      this.#sortedNodeIds.splice(countBefore(this.#sortedNodeIds, nodeId), 1);
     this.#nodeIds = undefined;
   }
 
@@ -295,10 +343,10 @@ export class LiveState implements StateView {
       this.waiting.delete(job.id);
     } else if (known?.job.version === job.version) known.job = job;
     else {
-      const carried = [...(known?.executions ?? [])].filter(
-        ([, each]) => isLive(each) && releaseOf(job, each.jobVersion),
+      const carried = [...(known?.executions.values() ?? [])].filter(
+        (each) => isLive(each) && releaseOf(job, each.jobVersion),
       );
-      this.#jobs.set(job.id, { job, executions: new Map(carried) });
+      this.#jobs.set(job.id, new LiveJob(job, carried));
     }
   }
 
@@ -311,8 +359,11 @@ export class LiveState implements StateView {
     if (execution.firedBy) return;
     const { id, jobId, nodeId } = execution;
     const owner = this.#jobs.get(jobId);
-    if (owner && belongsTo(owner.job, execution)) owner.executions.set(id, execution);
-    else owner?.executions.delete(id);
+    if (owner && belongsTo(owner.job, execution)) owner.put(execution);
+    else owner?.delete(id);
+    const hasWonBid = execution.state === "Assigned" && execution.fetchBytes !== undefined;
+    if (hasWonBid && owner && this.#ownsIndexes && !isPerNode(owner.job.spec))
+      this.dataHolders.add(owner.job.spec, execution.partition, nodeId);
 
     const onNode = this.#executionsByNode.get(nodeId) ?? new Map<string, Execution>();
     this.#executionsByNode.set(nodeId, onNode);
@@ -320,5 +371,6 @@ export class LiveState implements StateView {
     if (isLive(execution)) onNode.set(id, execution);
     else if (onNode.delete(id) && !(owner && isBackgroundJob(owner.job)))
       this.#workedUntil.set(nodeId, this.#steadyMs);
+    if (onNode.size === 0) this.#executionsByNode.delete(nodeId);
   }
 }

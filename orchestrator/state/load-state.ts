@@ -9,7 +9,7 @@ import { releaseOf } from "../../core/model/rollout.ts";
 import type { Store } from "../../core/platform/store.ts";
 import { keys, type Watermark } from "./layout.ts";
 import type { LiveState } from "./live-state.ts";
-import { valuesUnder } from "./pages.ts";
+import { pagesUnder, valuesUnder } from "./pages.ts";
 import { Records } from "./records.ts";
 
 /** Fills an empty state with the store's queues, nodes and live jobs. */
@@ -20,7 +20,11 @@ export async function loadState(state: LiveState, store: Store): Promise<LiveSta
   state.endedCount = watermark?.endedCount ?? 0;
   state.commits = watermark?.commits ?? 0;
   for (const queue of await valuesUnder<Queue>(store, keys.queue())) state.putQueue(queue);
-  for (const node of await valuesUnder<Node>(store, keys.node())) state.putNode(node);
+  for await (const page of pagesUnder<Node>(store, keys.node()))
+    for (const { value } of page) state.putNode(value);
+  const prefix = keys.reportsAcked();
+  for (const { key, value } of await store.list<number>({ prefix }))
+    state.acknowledge(key.slice(prefix.length), value);
   for (const job of await records.liveJobs()) {
     state.putJob(job);
     for (const execution of await records.executionsOf(job)) {

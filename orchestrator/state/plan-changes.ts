@@ -9,12 +9,17 @@ import type { Plan } from "../scheduler/plan/evaluation.ts";
 import { type Expiry, type JobVersion, keys } from "./layout.ts";
 
 export function changesFor(
-  { nodes, removedNodeIds, queues, jobs, executions, events }: Plan,
+  { nodes, acks, removedNodeIds, queues, jobs, executions, events }: Plan,
   steadyMs: number,
 ): Change[] {
   return [
     ...nodes.map((node) => ({ key: keys.node(node.id), value: node })),
     ...removedNodeIds.map((id) => ({ key: keys.node(id), value: undefined })),
+    ...[...nodes.map(({ id }) => id), ...removedNodeIds].map((id) => ({
+      key: keys.reportsAcked(id),
+      value: undefined,
+    })),
+    ...acks.map(({ nodeId, acked }) => ({ key: keys.reportsAcked(nodeId), value: acked })),
     ...[...queues].map(([name, queue]) => ({ key: keys.queue(name), value: queue })),
     ...jobs.flatMap(({ before, after }) => jobChanges(before, after)),
     ...jobs.flatMap(({ before, after }) => stepChanges(before, after)),

@@ -8,7 +8,7 @@ import type { Store } from "../../core/platform/store.ts";
 import type { HistoryEvent } from "../scheduler/plan/history.ts";
 import type { AuditEntry } from "./audit.ts";
 import { keys } from "./layout.ts";
-import { valuesUnder } from "./pages.ts";
+import { pagesUnder, valuesUnder } from "./pages.ts";
 
 /** The most records that one page scans. At this limit the page is short, and `hasMore` is set. */
 const SCANNED_PER_PAGE_MAX = 10_000;
@@ -115,7 +115,10 @@ export class Records {
 
   /** The executions of one version of the job, or of all versions, oldest first. */
   async executions(jobId: string, version?: number): Promise<Execution[]> {
-    const executions = await valuesUnder<Execution>(this.#store, keys.executions(jobId, version));
+    const executions: Execution[] = [];
+    // Parsing a large job's records in one piece would hold up every other request.
+    for await (const page of pagesUnder<Execution>(this.#store, keys.executions(jobId, version)))
+      for (const { value } of page) executions.push(value);
     return executions.sort((a, b) => a.sequence - b.sequence);
   }
 

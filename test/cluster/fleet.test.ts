@@ -87,10 +87,14 @@ test("the node that has the path wins the bid, and the others say why not", asyn
   );
   expect(nodesThatRan(reply)).toEqual(["e"]);
   expect(await api.logs(reply.JobID)).toBe("found\n");
-  expect(reply.Executions.Items[0].ComputeState).toMatchObject({
-    Name: "Declined",
-    Message: expect.stringContaining(`--allow-path ${data}`),
-  });
+  // The node that allows the path is asked first.
+  expect(reply.Executions.Items[0].NodeID).toBe("e");
+
+  const missing = join(scratch(), "log");
+  const { Job } = await api.run(
+    wasmJob(SHELL, ["cat in"], { task: { InputSources: [hostPath(missing, "/in")] } }),
+  );
+  expect(Job.State.Message).toContain(`--allow-path ${missing}`);
 });
 
 test("a node shares only what its owner allows, and never its own keys", async () => {

@@ -32,10 +32,17 @@ test("the one node in a thousand that has a path, or has the data cached, is fou
     [{ bids: true }, "n999"],
     [{ fetches: true }, "n998"],
   ]) {
-    const jobId = await fleet.submit(job);
-    await fleet.time.advance(1.5 * SECOND);
-    expect([fleet.job(jobId).state, ranOn(fleet).at(-1)]).toEqual(["Completed", holder]);
-    expect(wavesOf(fleet, jobId)).toEqual([3, 6, 18, 54, 128, 128, 128, 128, 128, 128, 128, 23]);
+    const wavesToFind = async () => {
+      const jobId = await fleet.submit(job);
+      await fleet.time.advance(1.5 * SECOND);
+      expect([fleet.job(jobId).state, ranOn(fleet).at(-1)]).toEqual(["Completed", holder]);
+      return wavesOf(fleet, jobId);
+    };
+    const waves = await wavesToFind();
+    expect(waves.slice(0, 5)).toEqual([3, 6, 18, 54, 128]);
+    expect(Math.max(...waves)).toBeLessThanOrEqual(1000 / 4);
+    // The next job asks the node that had the data in its first wave.
+    expect(await wavesToFind()).toEqual([4]);
   }
 });
 

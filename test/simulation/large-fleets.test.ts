@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { SimulatedFleet } from "./fleet.ts";
+import { SimulatedFleet, sleepJob } from "./fleet.ts";
 
 const SECOND = 1000;
 const NODES = 300;
@@ -26,12 +26,76 @@ test("an ops job on a large fleet is looked at a few times, and not once for eac
 
 test("a look that was put off is made up for after a crash", async () => {
   const fleet = await SimulatedFleet.start(1, NODES);
-  const id = await fleet.submit({ Type: "ops" });
+  const id = await fleet.submit({ Count: NODES });
   while (fleet.executions(id).some(({ state }) => state !== "Completed"))
     await fleet.time.advance(5);
   expect(fleet.job(id).state).toBe("Running");
   await fleet.reboot(fleet.hub);
   expect(fleet.job(id).state).toBe("Completed");
+});
+
+test("a sweep that a crash cuts short goes on, and no node runs the job twice", async () => {
+  const fleet = await SimulatedFleet.start(1, NODES);
+  fleet.hub.disk.latencyMs = () => 10;
+  const receipt = fleet.orchestrator.jobs.submit(sleepJob({ Type: "ops" }));
+  await fleet.time.advance(11);
+  const { jobId } = await receipt;
+  expect(fleet.executions(jobId).length).toBeLessThan(NODES);
+  await fleet.reboot(fleet.hub);
+  await fleet.time.advance(90 * SECOND);
+  expect([fleet.job(jobId).state, fleet.starts.length]).toEqual(["Completed", NODES]);
+});
+
+test("a quota lets an ops job through a few nodes at a time", async () => {
+  const fleet = await SimulatedFleet.start(1, NODES);
+  await fleet.setQueue("default", { quota: { CPU: 20 } });
+  let most = 0;
+  fleet.onStart = () => {
+    most = Math.max(most, fleet.running().length + 1);
+  };
+  const id = await fleet.submit({ Type: "ops" });
+  await fleet.time.advance(10 * SECOND);
+  expect([fleet.job(id).message, most]).toEqual([`${NODES} of ${NODES} nodes completed`, 40]);
+});
+
+test("the index finds a node by its label or its path, and follows a change of labels", async () => {
+  const fleet = await SimulatedFleet.start(1, NODES, {}, (index) => ({
+    labels: { site: `s${index}` },
+    lacksPath: index !== 7,
+    info: { allowedPaths: index === 7 ? ["/data"] : ["/other"] },
+  }));
+  const askedFor = async (job) => {
+    const id = await fleet.submit(job);
+    await fleet.time.advance(2 * SECOND);
+    return { job: fleet.job(id), nodeIds: fleet.executions(id).map(({ nodeId }) => nodeId) };
+  };
+  expect((await askedFor({ Constraints: ["site=s250"] })).nodeIds).toEqual(["n250"]);
+  expect((await askedFor({ Constraints: ["favour_site=s9"] })).nodeIds).toEqual(["n9"]);
+  expect((await askedFor({ Constraints: ["favour_site=none"] })).job.state).toBe("Completed");
+  expect((await askedFor({ bids: true })).nodeIds).toEqual(["n7"]);
+
+  const relabel = () => ({ labels: { site: "moved" } });
+  void fleet.orchestrator.nodeRegistry.updateOverrides("n250", "Changed", "a test", relabel);
+  expect((await askedFor({ Constraints: ["site in (moved,none)"] })).nodeIds).toEqual(["n250"]);
+  expect((await askedFor({ Constraints: ["site=s250"] })).job.message).toMatch(
+    /does not match site=s250; every other node does not fit the job$/,
+  );
+});
+
+test("no node is taken for lost while others are still finding a restarted orchestrator", async () => {
+  const fleet = await SimulatedFleet.start(1, 12);
+  const job = { Type: "daemon", ms: 1e12, Disconnect: { ReplaceAfter: "10s" } };
+  const id = await fleet.submit(job);
+  await fleet.time.advance(SECOND);
+  fleet.crash(fleet.hub);
+  for (const node of fleet.nodes) fleet.cutOff(node);
+  await fleet.boot(fleet.hub);
+  for (const node of fleet.nodes) {
+    await fleet.time.advance(40 * SECOND);
+    fleet.mend(node);
+    await fleet.reboot(node);
+    expect(fleet.executions(id).filter(({ failure }) => failure?.code === "NodeLost")).toEqual([]);
+  }
 });
 
 test("the one node with room is found, though a sample misses it", async () => {

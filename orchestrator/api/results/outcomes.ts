@@ -1,24 +1,48 @@
 import type { NodeOutcome } from "../../../core/api/replies/index.ts";
 import { DunlinError, invalid } from "../../../core/base/errors.ts";
+import { type Execution, isLive } from "../../../core/model/execution.ts";
 import { hasEnded, type Job, resultPartsOf } from "../../../core/model/job.ts";
 import { runTraitsOf, traitsOf } from "../../../core/model/job-kinds.ts";
 import type { StepRun } from "../../../core/model/workflow.ts";
 import type { RestOfJob } from "../../jobs/jobs.ts";
-import { explainWaiting } from "../../scheduler/queries/explain.ts";
+import { explainWaiting, slotNodesOf } from "../../scheduler/queries/explain.ts";
 import type { Services } from "../framework/context.ts";
+import { mapSlices, slicesOf } from "../framework/slices.ts";
 import { nodeOutcomes } from "../views/node-outcomes.ts";
 
 export async function outcomesOf(
   { records, writer, now }: Services,
   job: Job,
 ): Promise<NodeOutcome[]> {
-  const executions = await records.executionsOf(job);
-  return nodeOutcomes(
-    job,
-    executions,
-    (nodeId) => writer.state.presence(nodeId).connected,
-    hasEnded(job.state) ? undefined : explainWaiting(writer.state, job.id, now()),
-  );
+  const isConnected = (nodeId: string): boolean => writer.state.presence(nodeId).connected;
+  const waitingOn = (nodeIds?: string[]): Map<string, string> | undefined =>
+    hasEnded(job.state) ? undefined : explainWaiting(writer.state, job.id, now(), nodeIds);
+  if (!traitsOf(job.spec).isPerNode)
+    return nodeOutcomes(job, await records.executionsOf(job), isConnected, waitingOn());
+
+  // Each node's row of an ops job or a daemon is independent of the others.
+  const isCurrent = writer.state.job(job.id)?.version === job.version;
+  const executions = isCurrent
+    ? [...writer.state.executionsOf(job.id)]
+    : await records.executionsOf(job);
+  const byNode = new Map<string, Execution[]>();
+  const slotNodeIds = job.targets ?? (isCurrent ? slotNodesOf(writer.state, job.id, now()) : []);
+  for await (const slice of slicesOf(slotNodeIds))
+    for (const nodeId of slice) byNode.set(nodeId, []);
+  for await (const slice of slicesOf(executions))
+    for (const each of slice) byNode.set(each.nodeId, [...(byNode.get(each.nodeId) ?? []), each]);
+  return mapSlices([...byNode.keys()].sort(), (nodeIds) => {
+    const own = nodeIds.flatMap(
+      (id) => byNode.get(id)?.sort((a, b) => a.sequence - b.sequence) ?? [],
+    );
+    const idle = nodeIds.filter((id) => !byNode.get(id)?.some(isLive));
+    return nodeOutcomes(
+      { ...job, targets: job.targets && nodeIds },
+      own,
+      isConnected,
+      waitingOn(idle),
+    );
+  });
 }
 
 async function unfinishedNodes(services: Services, job: Job | undefined): Promise<string[]> {

@@ -7,6 +7,7 @@ import { EXPECTED_LATEST, latestJobParam } from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
 import { PAGING, pageOf, pagingParams } from "../framework/paging.ts";
 import { NAMESPACE, namespaceFilter, parameter } from "../framework/parameters.ts";
+import { mapSlices } from "../framework/slices.ts";
 import { executionView } from "../views/jobs.ts";
 
 const JOB_ID = parameter("job_id", text(64), "Only the bids on the job with this ID");
@@ -28,12 +29,13 @@ export function bidRoutes(add: AddRoute, { jobs, records, writer }: Services): v
     async handle(c) {
       const { state } = writer;
       const [isListed, jobId] = [namespaceFilter(c), JOB_ID.of(c)];
-      const held = state
-        .nodeIds()
-        .flatMap((nodeId) => [...state.executionsOn(nodeId)])
-        .filter((bid) => awaitsApproval(bid) && isListed(bid.namespace))
-        .filter((bid) => jobId === undefined || bid.jobId === jobId)
-        .sort((a, b) => a.sequence - b.sequence);
+      const held = await mapSlices(state.nodeIds(), (nodeIds) =>
+        nodeIds
+          .flatMap((nodeId) => [...state.executionsOn(nodeId)])
+          .filter((bid) => awaitsApproval(bid) && isListed(bid.namespace))
+          .filter((bid) => jobId === undefined || bid.jobId === jobId),
+      );
+      held.sort((a, b) => a.sequence - b.sequence);
       const { items, token } = pageOf(held, pagingParams(c));
       return { Items: items.map((bid) => executionView(state, bid)), NextToken: token };
     },

@@ -13,6 +13,7 @@ import {
   parameter,
   SEARCH_TERMS,
 } from "../framework/parameters.ts";
+import { slicesOf, textResponse } from "../framework/slices.ts";
 import { executionView } from "../views/jobs.ts";
 import { nodeSummary } from "../views/nodes.ts";
 
@@ -33,13 +34,11 @@ export function fleetRoutes(add: AddRoute, { writer, records, vitals }: Services
         !search ||
         [id, ...Object.values(info.labels)].some((each) => each.toLowerCase().includes(search));
       const matchesTerms = SEARCH_TERMS.of(c);
-      const all = writer.state.nodes();
-      const Items = all
-        .filter((node) => matchesAll(node.info.labels, labels) && matchesSearch(node))
-        .filter(({ id, info }) => matchesTerms({ name: id, labels: info.labels }))
-        .sort((a, b) => (a.id < b.id ? -1 : 1))
-        .map((node) => nodeSummary(writer.state, node));
-      return { Total: all.length, Items };
+      const isListed = (node: Node): boolean =>
+        matchesAll(node.info.labels, labels) &&
+        matchesSearch(node) &&
+        matchesTerms({ name: node.id, labels: node.info.labels });
+      return textResponse(fleetReply(writer, isListed), "application/json");
     },
   });
 
@@ -81,4 +80,22 @@ export function fleetRoutes(add: AddRoute, { writer, records, vitals }: Services
       return { Items, NextToken: token, Unlisted };
     },
   });
+}
+
+/** The JSON of a `FleetReply`, in pieces. */
+async function* fleetReply(
+  writer: Services["writer"],
+  isListed: (node: Node) => boolean,
+): AsyncGenerator<string> {
+  const nodeIds = [...writer.state.sortedNodeIds()];
+  yield `{"Total":${nodeIds.length},"Items":[`;
+  let separator = "";
+  for await (const slice of slicesOf(nodeIds)) {
+    const { state } = writer;
+    const nodes = slice.flatMap((id) => state.node(id) ?? []).filter(isListed);
+    if (nodes.length === 0) continue;
+    yield separator + JSON.stringify(nodes.map((node) => nodeSummary(state, node))).slice(1, -1);
+    separator = ",";
+  }
+  yield "]}";
 }

@@ -11,6 +11,7 @@ import { KEY_ID, nodeParam, nodeRefParam, ONE_NODE } from "../framework/lookups.
 import type { AddRoute } from "../framework/operation.ts";
 import { PAGING, pageOf, pagingParams } from "../framework/paging.ts";
 import { LABELS, parameter } from "../framework/parameters.ts";
+import { mapSlices } from "../framework/slices.ts";
 import { freeOn, nodeView } from "../views/nodes.ts";
 
 const free = (state: Snapshot, node: Node): Resources => freeOn(node.info, state.usage(node.id));
@@ -65,22 +66,24 @@ export function nodeRoutes(
     summary: "Nodes",
     parameters: [LABELS, STATUS, APPROVAL, ORDER, ...PAGING],
     reply: "NodeListing",
-    handle(c) {
+    async handle(c) {
       const { state } = writer;
       const labels = LABELS.of(c);
       const status = STATUS.of(c);
       const approval = APPROVAL.of(c);
       const keyOf = SORT_KEYS[ORDER.of(c) ?? "id"];
-      const ranked = state
-        .nodes()
-        .filter(
-          (node) =>
-            matchesAll(node.info.labels, labels) &&
-            (!approval || node.membership === approval) &&
-            (!status || statusOf(state, node) === status),
-        )
-        .map((node) => ({ node, key: keyOf(state, node) }))
-        .sort((a, b) => compare(a.key, b.key) || compare(a.node.id, b.node.id));
+      const isListed = (node: Node): boolean =>
+        matchesAll(node.info.labels, labels) &&
+        (!approval || node.membership === approval) &&
+        (!status || statusOf(state, node) === status);
+      const ranked = await mapSlices([...state.sortedNodeIds()], (ids) =>
+        ids
+          .flatMap((id) => state.node(id) ?? [])
+          .filter(isListed)
+          .map((node) => ({ node, key: keyOf(state, node) })),
+      );
+      // The sort is stable, so equal nodes stay in the order of their names.
+      if (keyOf !== SORT_KEYS.id) ranked.sort((a, b) => compare(a.key, b.key));
       const { items, token } = pageOf(ranked, pagingParams(c));
       const backlogs = new Backlogs(state);
       return {

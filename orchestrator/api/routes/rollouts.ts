@@ -4,14 +4,16 @@ import { DunlinError, invalid } from "../../../core/base/errors.ts";
 import { formatPath } from "../../../core/base/problems.ts";
 import { fields, flag, integer, oneOf } from "../../../core/jobfile/schema/fields.ts";
 import { describeRevert, type Job } from "../../../core/model/job.ts";
-import { isLongRunning } from "../../../core/model/job-spec.ts";
+import { isLongRunning, isPerNode } from "../../../core/model/job-spec.ts";
 import { ROLLOUT_ACTIONS, SLOT_STATES } from "../../../core/model/rollout.ts";
-import { explainRollout } from "../../scheduler/queries/explain.ts";
+import { explainRollout, slotNodesOf } from "../../scheduler/queries/explain.ts";
+import type { SlotProgress } from "../../scheduler/rollout/progress.ts";
 import type { RouteContext, Services } from "../framework/context.ts";
 import { JOB_CHANGE, jobParam, ONE_JOB } from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
 import { listing, PAGING, pageOf, pagingParams } from "../framework/paging.ts";
 import { parameter } from "../framework/parameters.ts";
+import { mapSlices } from "../framework/slices.ts";
 import { diffView } from "../views/diff.ts";
 import { jobView, rolloutView, submitReply } from "../views/jobs.ts";
 import { summarise } from "../views/node-outcomes.ts";
@@ -93,17 +95,20 @@ export function rolloutRoutes(add: AddRoute, services: Services): void {
     },
   });
 
-  function describe(c: RouteContext, job: Job): RolloutReply {
+  async function describe(c: RouteContext, job: Job): Promise<RolloutReply> {
     if (!isLongRunning(job.spec))
       throw invalid("Only a service or a daemon is rolled out", "See `dunlin job nodes`.");
-    const slots = explainRollout(writer.state, job.id, now()).map(
-      ({ nodeId, slot, state, reason, version }) => ({
-        NodeID: nodeId ?? `replica ${slot}`,
-        State: state,
-        Reason: reason,
-        RunningVersion: version,
-      }),
-    );
+    const explain = (nodeIds?: string[]): SlotProgress[] =>
+      explainRollout(writer.state, job.id, now(), nodeIds);
+    const progress = isPerNode(job.spec)
+      ? await mapSlices(slotNodesOf(writer.state, job.id, now()), explain)
+      : explain();
+    const slots = progress.map(({ nodeId, slot, state, reason, version }) => ({
+      NodeID: nodeId ?? `replica ${slot}`,
+      State: state,
+      Reason: reason,
+      RunningVersion: version,
+    }));
     return {
       Version: job.version,
       State: job.state,

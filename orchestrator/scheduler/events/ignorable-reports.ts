@@ -5,7 +5,7 @@ import type { Report } from "../../../core/model/report.ts";
 import { isUpToDate } from "../../../core/model/rollout.ts";
 import type { Draft } from "../plan/draft.ts";
 
-/** Whether a report needs no evaluation. Evaluating a per-node job is O(nodes), and every node reports. */
+/** Whether a report needs no evaluation. A rollout's evaluation is O(nodes), and every node reports. */
 export function isIgnorable(draft: Draft, { jobId, update }: Execution, { type }: Report): boolean {
   const job = draft.liveJob(jobId);
   if (job?.state !== "Running" || !isPerNode(job.spec)) return false;

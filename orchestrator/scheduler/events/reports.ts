@@ -27,9 +27,8 @@ export function applyReports(
   draft: Draft,
   { nodeId, reports, acked, ended }: CauseOf<"node-reported">,
 ): string[] {
-  const node = draft.node(nodeId)?.node;
-  if (!node) return [];
-  draft.putNode({ ...node, reportsAcked: acked });
+  if (!draft.nodeRecord(nodeId)) return [];
+  draft.acknowledge(nodeId, acked);
 
   return reports.flatMap((report) => {
     const execution =

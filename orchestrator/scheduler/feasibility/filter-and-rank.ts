@@ -1,8 +1,8 @@
 import { type Backoff, backoffMs } from "../../../core/base/backoff.ts";
 import { groupBy } from "../../../core/base/group-by.ts";
 import { listSome } from "../../../core/base/messages.ts";
-import { type Execution, isLive, type Refusal } from "../../../core/model/execution.ts";
-import { type Needs, needsOf, whyUnfit, whyUnschedulable } from "../../../core/model/fit.ts";
+import { type Execution, isLive } from "../../../core/model/execution.ts";
+import { type Needs, whyUnfit, whyUnschedulable } from "../../../core/model/fit.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { traitsOf } from "../../../core/model/job-kinds.ts";
 import { isLongRunning } from "../../../core/model/job-spec.ts";
@@ -13,9 +13,15 @@ import { matches, preferencesOf } from "../../../core/model/selectors.ts";
 import { untolerated } from "../../../core/model/taints.ts";
 import { NEVER } from "../job/deadlines.ts";
 import type { Draft, NodeView } from "../plan/draft.ts";
+import { needsOfJob } from "../plan/job-needs.ts";
+import { pathConditionsOf, seemsToAllow } from "../plan/node-index.ts";
+import type { Obstacle } from "../plan/obstacle.ts";
 import { whyNoCapacity } from "./capacity.ts";
 import { learnedFeatureCheck } from "./missing-features.ts";
 import { whyOverQuota } from "./quota.ts";
+
+/** A node that has been quiet for longer may have lost its link without anyone noticing yet. */
+const FRESH_CONTACT_MS = 5000;
 
 const ASK_AGAIN: Backoff = { firstMs: 1000, maxMs: 300_000 };
 
@@ -24,19 +30,6 @@ function roundsOfAskingMax({ spec }: Job): number {
   if (isLongRunning(spec) || spec.Tasks[0].Timeouts.QueueTimeout > 0)
     return Number.POSITIVE_INFINITY;
   return traitsOf(spec).skipsNodes ? 2 : 20;
-}
-
-export interface Obstacle {
-  nodeId: string;
-  reason: string;
-  /** True if waiting won't help. */
-  final: boolean;
-  /** When the obstacle expires by itself. */
-  untilSteadyMs: number;
-  /** The node's own refusal, which is more informative than a mismatch that the scheduler finds. */
-  refusal?: Refusal;
-  /** The only obstacle is capacity, on the node or under a quota. */
-  lacksOnlyCapacity?: boolean;
 }
 
 /** An obstacle that does not expire by itself. */
@@ -58,7 +51,7 @@ export function rankNodes(
   draft: Draft,
   job: Job,
   views: NodeView[] = draft.nodes(),
-  needs: Needs = needsOf(job.spec, job.spec.Tasks[0]),
+  needs: Needs = needsOfJob(job),
   role?: string,
 ): NodeRanking {
   const executions = draft.executionsOf(job.id).filter((each) => !role || each.taskName === role);
@@ -78,8 +71,12 @@ export function rankNodes(
     const obstacle = reason ? blocked(view.node.id, reason, true) : known;
     if (obstacle?.lacksOnlyCapacity) full.push(view);
     if (obstacle) obstacles.push(obstacle);
-    else
-      scored.push({ view, penalties: PENALTIES.map((penalty) => penalty(view, job, past, needs)) });
+    else {
+      const penalties = PENALTIES.map((penalty) => penalty(view, job, past, needs));
+      // Among equal nodes of a sample, one that needs no bid starts the job a round trip sooner.
+      if (views.length < draft.snapshot.nodeCount) penalties.push(Number(isQuiet(draft, view)));
+      scored.push({ view, penalties });
+    }
   }
   scored.sort((a, b) => compareInOrder(a.penalties, b.penalties));
   const ranked = scored.map(({ view }) => view);
@@ -111,7 +108,8 @@ export function obstacleOn(
   if (closed) return blocked(nodeId, closed.reason, closed.final);
 
   const refused = past.filter((each) => each.refusal && each.nodeRevision === node.infoRevision);
-  const rounds = new Set(refused.map(({ evaluationId }) => evaluationId)).size;
+  const rounds =
+    refused.length > 0 ? new Set(refused.map(({ evaluationId }) => evaluationId)).size : 0;
   const permanent = refused.find(
     ({ refusal }) => !refusal?.temporary || rounds > roundsOfAskingMax(job),
   )?.refusal;
@@ -127,8 +125,18 @@ export function obstacleOn(
   const refusal = untilSteadyMs > draft.now.steadyMs ? latest?.refusal : undefined;
   const usage = replaced ? addUsage(view.usage, replaced.resources, -1) : view.usage;
   const full = overQuota?.reason ?? whyNoCapacity(draft, job, needs.resources, { ...view, usage });
-  if (full) return { ...blocked(nodeId, full, false), lacksOnlyCapacity: !refusal };
+  if (full)
+    return {
+      ...blocked(nodeId, full, false),
+      lacksOnlyCapacity: !refusal,
+      isOverQuota: overQuota !== undefined,
+    };
   return refusal && { nodeId, reason: refusal.reason, final: false, untilSteadyMs };
+}
+
+/** A quiet node is asked for a bid, which can be withdrawn. An assignment can't, as it may have started. */
+export function isQuiet({ now }: Draft, { presence }: NodeView): boolean {
+  return now.steadyMs - (presence.heardSteadyMs ?? 0) > FRESH_CONTACT_MS;
 }
 
 /** Lower is better. Each rule only breaks the ties of the rules before it. */
@@ -151,6 +159,9 @@ export function preferredAmong(views: NodeView[], job: Job): NodeView[] {
   return preferred.length > 0 ? preferred : views;
 }
 
+const pathsNotAllowed: Penalty = ({ node }, job, _past, { hostPaths }) =>
+  Number(hostPaths !== "none" && !seemsToAllow(node.info, pathConditionsOf(job.spec)));
+
 const taintsToAvoid: Penalty = (view, job) => Number(isAvoided(view, job));
 
 const unmetPreferences: Penalty = ({ node }, { spec }) =>
@@ -164,6 +175,7 @@ const ratioInUse: Penalty = ({ node: { info }, usage: { resources } }, { spec })
   Math.max(resources.CPU / info.capacity.CPU, resources.Memory / info.capacity.Memory);
 
 const PENALTIES: readonly Penalty[] = [
+  pathsNotAllowed,
   mayLackFeatures,
   pastFailures,
   taintsToAvoid,

@@ -50,9 +50,9 @@ function whyAnotherMayRunIt(
 ): string | undefined {
   if (type !== "InvalidRequest" || !MAY_LACK_FEATURE.test(message) || isPerNode(job.spec))
     return undefined;
-  const hasNewerAgent = draft
-    .nodes()
-    .some(({ node, presence }) => node.info.wasm && presence.connected);
+  const hasNewerAgent = draft.snapshot
+    .nodeIds()
+    .some((id) => draft.nodeRecord(id)?.info.wasm && draft.snapshot.presence(id).connected);
   return hasNewerAgent ? `could not load the module: ${message}` : undefined;
 }
 

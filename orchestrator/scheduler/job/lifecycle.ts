@@ -29,7 +29,7 @@ export function submitJob(draft: Draft, submitted: Submitted): Job {
       ? inheritFrom(draft, running, submitted)
       : undefined;
   if (!inherited)
-    cancelExecutions(draft, draft.executionsOf(jobId), replacedBy(`version ${version}`));
+    cancelExecutions(draft, draft.allExecutionsOf(jobId), replacedBy(`version ${version}`));
   for (const child of running?.stepRuns ? draft.liveChildrenOf(jobId) : [])
     stopJob(draft, { jobId: child.id, reason: replacedBy(`version ${version} of its workflow`) });
   const sequence = draft.nextSequence();
@@ -150,7 +150,7 @@ function inheritFrom(
     };
   if (isSameAs(latest)) return { generation: latest.generation, carried, rollout };
   const generation = restored ?? running.version + 1;
-  if (draft.executionsOf(running.id).length === 0) return { generation, carried };
+  if (draft.allExecutionsOf(running.id).length === 0) return { generation, carried };
   // A revert skips the canary, because its version has run before and it is usually urgent.
   const isPastCanary = revert !== undefined || updatePolicyOf(spec).Canary === 0;
   return {
@@ -163,13 +163,13 @@ function inheritFrom(
 export function stopJob(draft: Draft, { jobId, reason }: { jobId: string; reason: string }): void {
   const job = draft.liveJob(jobId);
   if (!job) return;
-  cancelExecutions(draft, draft.executionsOf(jobId), reason);
+  cancelExecutions(draft, draft.allExecutionsOf(jobId), reason);
   draft.updateJob(job, { state: "Stopped", message: reason });
   for (const child of draft.liveChildrenOf(jobId)) stopJob(draft, { jobId: child.id, reason });
 }
 
 export function failJob(draft: Draft, job: Job, failure: Failure): void {
-  cancelExecutions(draft, draft.executionsOf(job.id), failure.message);
+  cancelExecutions(draft, draft.allExecutionsOf(job.id), failure.message);
   draft.updateJob(job, { state: "Failed", message: failure.message, failure });
 }
 

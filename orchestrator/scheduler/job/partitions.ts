@@ -2,6 +2,7 @@ import { type Backoff, backoffMs } from "../../../core/base/backoff.ts";
 import { parseDuration } from "../../../core/base/duration.ts";
 import { blameFor, type Failure, mayHaveRunFailure } from "../../../core/base/failure.ts";
 import { groupBy } from "../../../core/base/group-by.ts";
+import { countBefore } from "../../../core/base/sorted-names.ts";
 import { awaitsWindow, type Execution, isLive } from "../../../core/model/execution.ts";
 import type { Job, SlotKey } from "../../../core/model/job.ts";
 import {
@@ -12,9 +13,11 @@ import {
 } from "../../../core/model/job-spec.ts";
 import { canNeverWork, RESTART_DELAY_MS_MAX, STABLE_RUN_MS } from "../../../core/model/restart.ts";
 import { isUpToDate, jobAt, windowFor } from "../../../core/model/rollout.ts";
+import { isPreference } from "../../../core/model/selectors.ts";
 import { slotOf } from "../../../core/model/slots.ts";
 import { closedUntilMs } from "../../../core/model/update-window.ts";
 import type { Draft } from "../plan/draft.ts";
+import { labelConditionsOf } from "../plan/node-index.ts";
 
 export const SYSTEM_RETRIES_MAX = 5;
 const SYSTEM_BACKOFF: Backoff = { firstMs: 1000, maxMs: 60_000 };
@@ -63,7 +66,7 @@ export function partitionsOf(draft: Draft, job: Job): Partition[] {
       return { ...place, ...serviceStatusOf(job, attempts, getsLatest) };
     }
     if (attempts.some(isLive)) return { ...place, status: "active" };
-    const outcome = outcomeOf(job, attempts, isPerNode(spec) && !draft.node(String(slot)));
+    const outcome = outcomeOf(job, attempts, isPerNode(spec) && !draft.nodeRecord(String(slot)));
     return outcome.status === "open" && job.mayHaveRun
       ? { ...place, status: "failed", failure: mayHaveRunFailure() }
       : { ...place, ...outcome };
@@ -81,15 +84,26 @@ export function readyPartitionsOf(draft: Draft, job: Job): OpenPartition[] {
 export function attemptsBySlot(draft: Draft, job: Job): Map<SlotKey, Execution[]> {
   const { spec } = job;
   const attempts = groupBy(draft.executionsOf(job.id), (execution) => slotOf(spec, execution));
-  const slots: SlotKey[] = isPerNode(spec)
-    ? (job.targets ?? matchingNodes(draft, spec))
-    : Array.from({ length: spec.Count }, (_, index) => index);
   return new Map(
-    slots.map((slot) => [slot, (attempts.get(slot) ?? []).sort((a, b) => a.sequence - b.sequence)]),
+    slotsOf(draft, job).map((slot) => [
+      slot,
+      (attempts.get(slot) ?? []).sort((a, b) => a.sequence - b.sequence),
+    ]),
+  );
+}
+
+function slotsOf(draft: Draft, job: Job): SlotKey[] {
+  const { id, spec, targets } = job;
+  if (!isPerNode(spec)) return Array.from({ length: spec.Count }, (_, index) => index);
+  const scope = draft.scopeOf(id);
+  if (!scope) return targets ?? matchingNodes(draft, spec);
+  return [...scope].filter((nodeId) =>
+    targets ? targets[countBefore(targets, nodeId)] === nodeId : isMatching(draft, spec, nodeId),
   );
 }
 
 export function executionsInSlotOf(draft: Draft, { id, spec }: Job, one: Execution): Execution[] {
+  if (isPerNode(spec) && !one.firedBy) return draft.executionsInSlot(id, one.nodeId);
   return draft.executionsOf(id).filter((other) => slotOf(spec, other) === slotOf(spec, one));
 }
 
@@ -147,17 +161,24 @@ function serviceStatusOf(job: Job, attempts: Execution[], isReached: boolean): P
   };
 }
 
-export function matchingNodes(
-  draft: Draft,
-  spec: Pick<Job["spec"], "Nodes" | "Constraints">,
-): string[] {
-  return draft
-    .nodes()
-    .filter(
-      ({ node }) => node.membership === "APPROVED" && selectsNode(spec, node.id, node.info.labels),
-    )
-    .map(({ node }) => node.id)
-    .sort();
+type Selection = Pick<Job["spec"], "Nodes" | "Constraints">;
+
+/** The approved nodes that the job selects, sorted by name. */
+export function matchingNodes(draft: Draft, spec: Selection): string[] {
+  const required = spec.Constraints.filter((constraint) => !isPreference(constraint));
+  const lists = draft.snapshot.nodeIndex.narrowest(labelConditionsOf(required));
+  // The index does not know of changes in this plan.
+  const candidates =
+    spec.Nodes ??
+    (lists
+      ? [...new Set([...lists.flat(), ...draft.changedNodeIds])]
+      : draft.snapshot.sortedNodeIds());
+  return candidates.filter((nodeId) => isMatching(draft, spec, nodeId)).sort();
+}
+
+function isMatching(draft: Draft, spec: Selection, nodeId: string): boolean {
+  const node = draft.nodeRecord(nodeId);
+  return node?.membership === "APPROVED" && selectsNode(spec, nodeId, node.info.labels);
 }
 
 function outcomeOf(job: Job, executions: Execution[], isNodeGone: boolean): PartitionStatus {

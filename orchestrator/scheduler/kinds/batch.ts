@@ -11,7 +11,7 @@ import {
   queueTimeout,
   SEE_NODES,
 } from "../reconcile/outcome.ts";
-import { placeReady, recordProgress } from "../reconcile/progress.ts";
+import { isFinished, placeReady, recordProgress } from "../reconcile/progress.ts";
 import type { Reconciler } from "../reconcile/reconciler.ts";
 import { stopOnDrainedNodes } from "../rollout/drain.ts";
 
@@ -22,7 +22,7 @@ export const batch: Reconciler = {
   advance(draft, job) {
     stopOnDrainedNodes(draft, job.id);
     const progress = placeReady(draft, job);
-    const outcome = progress.isFinished
+    const outcome = isFinished(progress)
       ? combinedOutcome(progress.partitions)
       : (queueTimeout(draft, job, progress.placement) ?? noNodeFits(job, progress.placement));
     if (outcome) endJob(draft, job, outcome);

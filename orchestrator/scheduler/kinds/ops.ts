@@ -2,38 +2,38 @@ import { failure } from "../../../core/base/failure.ts";
 import { plural } from "../../../core/base/messages.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { onlyNodeOf } from "../../../core/model/job-spec.ts";
-import { describeObstacles, rankNodes } from "../feasibility/filter-and-rank.ts";
-import type { Partition } from "../job/partitions.ts";
+import { describeObstacles } from "../feasibility/filter-and-rank.ts";
+import { searchNodes } from "../feasibility/search.ts";
 import type { Draft } from "../plan/draft.ts";
 import { expireOverdue } from "../reconcile/expire.ts";
-import { endJob, type JobOutcome, SEE_NODES } from "../reconcile/outcome.ts";
-import { placeReady, recordProgress } from "../reconcile/progress.ts";
+import { type JobOutcome, SEE_NODES, type SlotEnd } from "../reconcile/outcome.ts";
+import { placeReady } from "../reconcile/progress.ts";
 import type { Reconciler } from "../reconcile/reconciler.ts";
+import { reconcilerWith } from "../reconcile/slot-rules.ts";
 import { stopOnDrainedNodes } from "../rollout/drain.ts";
 
 /** An ops job runs once on each node that matched when it was submitted. */
-export const ops: Reconciler = {
+export const ops: Reconciler = reconcilerWith({
   expire: expireOverdue,
 
   advance(draft, job) {
     stopOnDrainedNodes(draft, job.id);
-    const progress = placeReady(draft, job);
-    if (!progress.isFinished) recordProgress(draft, job, progress);
-    else if (progress.partitions.length === 0) endJob(draft, job, noNodeMatches(draft, job));
-    else endJob(draft, job, outcomeOf(draft, job, progress.partitions));
-    return [];
+    return placeReady(draft, job);
   },
-};
+
+  finish: (draft, job, slots) =>
+    slots.length === 0 ? noNodeMatches(draft, job) : outcomeOf(draft, job, slots),
+});
 
 function noNodeMatches(draft: Draft, job: Job): JobOutcome {
-  const { obstacles } = rankNodes(draft, job);
+  const { obstacles } = searchNodes(draft, job);
   const message = `No node matches this job: ${describeObstacles(obstacles)}`;
   return { failure: failure("NoMatchingNode", message, `${SEE_NODES}.`) };
 }
 
 /** Skipped nodes don't fail an ops job, unless it names them or there were no others. */
-function outcomeOf(draft: Draft, job: Job, partitions: Partition[]): JobOutcome {
-  const count = (wanted: Partition["status"]): number =>
+function outcomeOf(draft: Draft, job: Job, partitions: SlotEnd[]): JobOutcome {
+  const count = (wanted: SlotEnd["status"]): number =>
     partitions.filter(({ status }) => status === wanted).length;
   const others = (["failed", "skipped"] as const)
     .filter(count)

@@ -1,6 +1,6 @@
 import type { Job } from "../../../core/model/job.ts";
 import { type JobKind, kindOf, traitsOf } from "../../../core/model/job-kinds.ts";
-import type { Draft } from "../plan/draft.ts";
+import type { Draft, Touch } from "../plan/draft.ts";
 import type { Reconciler } from "../reconcile/reconciler.ts";
 import { batch } from "./batch.ts";
 import { cron } from "./cron.ts";
@@ -23,9 +23,9 @@ export function reconcilerOf({ spec }: Job): Reconciler {
   return RECONCILERS[kindOf(spec)];
 }
 
-export function expireJob(draft: Draft, jobId: string): void {
+export function expireJob(draft: Draft, jobId: string, touch?: Touch): void {
   const job = draft.liveJob(jobId);
-  if (job) reconcilerOf(job).expire?.(draft, job);
+  if (job) reconcilerOf(job).expire?.(draft, job, touch);
 }
 
 export function advanceJob(draft: Draft, jobId: string): void {

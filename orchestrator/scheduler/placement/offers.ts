@@ -6,11 +6,12 @@ import { isUpToDate } from "../../../core/model/rollout.ts";
 import { tasksRunWith } from "../../../core/model/task/lifecycle.ts";
 import { hasBulkInputs, hostAccessOf } from "../../../core/model/task/task.ts";
 import type { Draft, NewExecution, NodeView } from "../plan/draft.ts";
+import { needsOfJob } from "../plan/job-needs.ts";
 
 const FIRST_WAVE_NODES = 3;
 
-/** The limit for all of a job's partitions together. */
-const WAVE_NODES_MAX = 128;
+/** The limit for all of a job's partitions together. It rises in a long search, whose evaluations are slow. */
+const WAVE_NODES = { max: 128, inLongSearchMax: 2048 };
 
 export type OfferTarget = Pick<Execution, "partition" | "previousId" | "readySteadyMs" | "update"> &
   Partial<Pick<Execution, "resources">>;
@@ -25,7 +26,8 @@ export function dependsOnData({ spec }: Pick<Job, "spec">): boolean {
 /** How many more nodes to ask about a partition. Each wave is twice as large as all earlier waves together. */
 export function waveSize(job: Job, askedSoFar: number): number {
   if (!dependsOnData(job)) return 1;
-  const most = Math.floor(WAVE_NODES_MAX / job.spec.Count);
+  const limit = Math.max(WAVE_NODES.max, Math.min(askedSoFar / 4, WAVE_NODES.inLongSearchMax));
+  const most = Math.floor(limit / job.spec.Count);
   return Math.max(FIRST_WAVE_NODES, Math.min(2 * askedSoFar, most));
 }
 
@@ -73,7 +75,7 @@ export class Offers {
       readySteadyMs,
       nodeId: node.id,
       nodeRevision: node.infoRevision,
-      resources: resources ?? reservationOf(spec),
+      resources: resources ?? (spec.Gang ? reservationOf(spec) : needsOfJob({ spec }).resources),
       isApproved: this.#approvedOn.has(node.id) || undefined,
       update: update ?? (isRollingOut ? {} : undefined),
       run: 0,

@@ -1,32 +1,29 @@
 import { isDeepStrictEqual } from "node:util";
 import { blameFor } from "../../../core/base/failure.ts";
 import { groupBy } from "../../../core/base/group-by.ts";
-import { type Needs, needsOf } from "../../../core/model/fit.ts";
+import type { Needs } from "../../../core/model/fit.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { kindOf, traitsOf } from "../../../core/model/job-kinds.ts";
 import { queueOf } from "../../../core/model/queue.ts";
 import { jobAt } from "../../../core/model/rollout.ts";
-import { preferencesOf } from "../../../core/model/selectors.ts";
 import { hasBulkInputs } from "../../../core/model/task/task.ts";
 import { outranks } from "../feasibility/capacity.ts";
 import {
   blocked,
   isAvoided,
-  type NodeRanking,
-  type Obstacle,
+  isQuiet,
   preferredAmong,
   rankNodes,
 } from "../feasibility/filter-and-rank.ts";
 import { countWithinQuota, whyOverQuota } from "../feasibility/quota.ts";
+import { samplesFleet, searchNodes } from "../feasibility/search.ts";
 import { queueDeadline, skipDeadline } from "../job/deadlines.ts";
 import type { OpenPartition } from "../job/partitions.ts";
 import type { Draft, NodeView } from "../plan/draft.ts";
+import { needsOfJob } from "../plan/job-needs.ts";
+import type { Obstacle } from "../plan/obstacle.ts";
 import { yieldsNode } from "../sharing/reservations.ts";
 import { dependsOnData, Offers, type OfferTarget, waveSize } from "./offers.ts";
-
-/** A node that has been quiet for longer may have lost its link without anyone noticing yet. */
-const FRESH_CONTACT_MS = 5000;
-const SAMPLED_NODES_MIN = 64;
 
 export interface Placement {
   unplaced: OpenPartition[];
@@ -34,11 +31,12 @@ export interface Placement {
 }
 
 export function placePartitions(draft: Draft, job: Job, partitions: OpenPartition[]): Placement {
+  if (partitions.length === 0) return { unplaced: [], obstacles: [] };
   const groups = groupBy(partitions, ({ version, nodeId }) => `${version} ${nodeId === undefined}`);
   const placements = [...groups.values()].map((own) => {
     const release = jobAt(job, own[0]?.version ?? job.version);
     const place = own[0]?.nodeId === undefined ? placeOnBestNodes : placeOnFixedNodes;
-    return place(draft, release, needsOf(release.spec, release.spec.Tasks[0]), own);
+    return place(draft, release, needsOfJob(release), own);
   });
   return {
     unplaced: placements.flatMap(({ unplaced }) => unplaced),
@@ -60,7 +58,11 @@ function placeOnBestNodes(
     (partition) => !offerToPreviousNode(draft, job, partition, offers),
   );
   while (unplaced.length > 0) {
-    const { ranked: all, obstacles } = rankNodesFor(draft, job, needs, unplaced.length);
+    const { ranked: all, obstacles } = searchNodes(draft, job, {
+      needs,
+      count: unplaced.length * bidders,
+      mayGiveUp: () => hasEqualJobWaiting(draft, job, needs),
+    });
     // After a failure on the best of the other nodes, an avoided node ranks first and is used.
     const ranked = all[0] && isAvoided(all[0], job) ? all : preferredAmong(all, job);
     // Each remaining node might hold its bid too, so the job would wait far beyond its QueueTimeout.
@@ -86,6 +88,13 @@ function placeOnBestNodes(
     const round = unplaced.splice(0, count);
     for (const [rank, view] of chosen.entries())
       offer(view, round[rank % round.length] as OpenPartition);
+    for (const partition of bidders > 1 && samplesFleet(draft) ? round : []) {
+      const holder = likelyHolder(draft, job, partition);
+      const isAsked = chosen.some(
+        ({ node }, rank) => node.id === holder?.node.id && round[rank % round.length] === partition,
+      );
+      if (holder && !isAsked && !yieldsNode(draft, job, holder)) offer(holder, partition);
+    }
     // Packing fills this node first, since ranking the fleet again would only find the same node.
     while (packs && bidders === 1 && unplaced[0]) {
       const view = draft.node((chosen[0] as NodeView).node.id) as NodeView;
@@ -96,21 +105,11 @@ function placeOnBestNodes(
   return { unplaced, obstacles: [] };
 }
 
-/** In a large fleet, a job with no preference ranks a sample. If that has too few nodes, it ranks all. */
-function rankNodesFor(draft: Draft, job: Job, needs: Needs, count: number): NodeRanking {
-  const size = SAMPLED_NODES_MIN + 2 * count;
-  const needsBestNode =
-    dependsOnData(job) ||
-    job.spec.Placement === "pack" ||
-    preferencesOf(job.spec.Constraints).length > 0;
-  if (!needsBestNode && draft.snapshot.nodeCount > 2 * size) {
-    const sample = rankNodes(draft, job, draft.sampleNodes(size), needs);
-    const isFull = sample.ranked.length === 0 && sample.usable.length > 0;
-    const preferred = sample.ranked.filter((view) => !isAvoided(view, job));
-    if (preferred.length >= count || (isFull && hasEqualJobWaiting(draft, job, needs)))
-      return sample;
-  }
-  return rankNodes(draft, job, draft.nodes(), needs);
+/** In a large fleet, the node that last had a partition's data may be outside the sample. */
+function likelyHolder(draft: Draft, job: Job, { index }: OpenPartition): NodeView | undefined {
+  const holders = draft.snapshot.dataHolders.of(job.spec, index);
+  const views = holders.flatMap((nodeId) => draft.node(nodeId) ?? []);
+  return rankNodes(draft, job, views).ranked.find((view) => !isAvoided(view, job));
 }
 
 /** Whether a job with the same needs already waits ahead of this new job. If so, no node has capacity. */
@@ -164,7 +163,10 @@ function placeOnFixedNodes(
     const overQuota = whyOverQuota(draft, job, needs.resources);
     const obstacle =
       obstacleOn.get(view.node.id) ??
-      (overQuota && blocked(view.node.id, overQuota.reason, overQuota.final));
+      (overQuota && {
+        ...blocked(view.node.id, overQuota.reason, overQuota.final),
+        isOverQuota: true,
+      });
     if (!obstacle) {
       offers.make(view, targetOf(partition), maySkip && isQuiet(draft, view));
       continue;
@@ -181,11 +183,6 @@ function placeOnFixedNodes(
     }
   }
   return placement;
-}
-
-/** A quiet node is asked for a bid, which can be withdrawn. An assignment can't, as it may have started. */
-function isQuiet({ now }: Draft, { presence }: NodeView): boolean {
-  return now.steadyMs - (presence.heardSteadyMs ?? 0) > FRESH_CONTACT_MS;
 }
 
 function targetOf({ index, previousId, readySteadyMs, update }: OpenPartition): OfferTarget {

@@ -2,15 +2,11 @@ import { groupBy } from "../../../core/base/group-by.ts";
 import type { Execution } from "../../../core/model/execution.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { jobAt } from "../../../core/model/rollout.ts";
-import {
-  isAvoided,
-  type NodeRanking,
-  type Obstacle,
-  preferredAmong,
-  rankNodes,
-} from "../feasibility/filter-and-rank.ts";
+import { isAvoided, type NodeRanking, preferredAmong } from "../feasibility/filter-and-rank.ts";
+import { samplesFleet, searchNodes } from "../feasibility/search.ts";
 import { cancelExecutions } from "../job/lifecycle.ts";
 import type { Draft } from "../plan/draft.ts";
+import type { Obstacle } from "../plan/obstacle.ts";
 import { type Auction, auctionsOf } from "./auction.ts";
 import { acceptBid, Offers } from "./offers.ts";
 
@@ -63,7 +59,10 @@ class Auctioneer {
   /** Asks the next wave, or waits for a node to ask. Returns false if the search is over. */
   #continueSearch({ bids: [first], best, nextWaveSize, askedNodeIds }: Auction): boolean {
     if (nextWaveSize === 0 || first.update?.isInPlace) return false;
-    this.#ranking ??= rankNodes(this.#draft, this.#job);
+    // A sample leaves out this auction's nodes, so only a ranking of the whole fleet can serve the next.
+    const search = { count: nextWaveSize, isExcluded: (id: string) => askedNodeIds.has(id) };
+    if (samplesFleet(this.#draft)) this.#ranking = undefined;
+    this.#ranking ??= searchNodes(this.#draft, this.#job, search);
     const { ranked, obstacles } = this.#ranking;
     const unasked = ranked.filter(({ node }) => !askedNodeIds.has(node.id));
     // An avoided node is asked only while no other node has bid, or may still bid.

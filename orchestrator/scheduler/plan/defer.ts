@@ -1,5 +1,6 @@
-// Evaluating a job is O(slots), and every slot sends reports. A large job therefore records each report
-// at once, and is evaluated a moment later for all of them. It keeps its position in its queue.
+// Evaluating a whole job is O(slots), and every slot sends reports. A large job that can't be evaluated
+// slot by slot therefore records each report at once, and is evaluated a moment later for all of them.
+// It keeps its position in its queue.
 
 import { isLive } from "../../../core/model/execution.ts";
 import { hasEnded, type Job } from "../../../core/model/job.ts";
@@ -14,14 +15,29 @@ const SLOTS_EVALUATED_AT_ONCE_MAX = 100;
 /** About four times what an evaluation costs, so that no job takes more than a fifth of the orchestrator's time. */
 const DELAY_MS_PER_SLOT = 0.05;
 
+/** Evaluating this many ended bids costs about as much as one slot. */
+const BIDS_PER_SLOT = 4;
+
+/**
+ * Whether the job can be evaluated slot by slot. A rollout and a reservation each span slots, and a new
+ * version must look at all of them to tell which earlier versions still run.
+ */
+export function hasIndependentSlots(draft: Draft, job: Job): boolean {
+  const { id, spec, rollout, monitoring, claim, carried } = job;
+  if (!traitsOf(spec).isPerNode || rollout || monitoring || claim) return false;
+  return !carried || !draft.hasNewVersion(id);
+}
+
 /** Defers a large job's evaluation, and holds back the capacity that it may need. Returns whether it did. */
-export function deferIfLarge(
-  draft: Draft,
-  { id, spec, targets }: Job,
-  freed: Partial<FreedCapacity>,
-): boolean {
+export function deferIfLarge(draft: Draft, job: Job, freed: Partial<FreedCapacity>): boolean {
+  if (hasIndependentSlots(draft, job)) return false;
+  const { id, spec, targets } = job;
   const { isPerNode, isAllOrNothing } = traitsOf(spec);
-  const slots = isPerNode ? (targets?.length ?? draft.snapshot.nodeCount) : spec.Count;
+  // A search for data may have asked many more nodes than the job has partitions.
+  const asked = draft.snapshot.executionCountOf(id) / BIDS_PER_SLOT;
+  const slots = isPerNode
+    ? (targets?.length ?? draft.snapshot.nodeCount)
+    : Math.max(spec.Count, asked);
   // A gang must be evaluated before a member's capacity is given to another job.
   if (!draft.mayDefer || slots <= SLOTS_EVALUATED_AT_ONCE_MAX || isAllOrNothing) return false;
   const { nodeIds = [], queues = [] } = freed;
@@ -31,6 +47,7 @@ export function deferIfLarge(
 
 /** A service or a daemon may need the node before it is in the waiting queue, so the node is held back. */
 export function deferEvaluationOf(draft: Draft, job: Job, nodeId: string): boolean {
+  if (hasIndependentSlots(draft, job)) return false;
   const labels = traitsOf(job.spec).isLongRunning && draft.node(nodeId)?.node.info.labels;
   const mayWantIt =
     labels &&

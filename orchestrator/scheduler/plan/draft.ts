@@ -8,6 +8,7 @@ import { DeferredEvaluations } from "./deferred-evaluations.ts";
 import type { Deferral, FollowUp, Moment, Plan } from "./evaluation.ts";
 import type { HistoryEvent } from "./history.ts";
 import { allocationsOf, UsageTracker } from "./queue-usage.ts";
+import { SlotDraft } from "./slot-table.ts";
 import type { Snapshot } from "./snapshot.ts";
 
 export interface NodeView {
@@ -22,6 +23,15 @@ export interface FreedCapacity {
   /** The queues that may now be below their quotas. */
   queues: Set<string>;
 }
+
+/** Why a job needs an evaluation: for these nodes, for its deadlines, or for anything at all. */
+export interface Touch {
+  nodeIds: string[];
+  isOverdue: boolean;
+  isWhole: boolean;
+}
+
+const NOTHING_FREED: FreedCapacity = { nodeIds: [], queues: new Set() };
 
 const HASH_MULTIPLIER = 0x9e3779b1;
 
@@ -49,10 +59,13 @@ export class Draft {
   /** Whether waiting jobs may still reserve capacity or preempt. */
   takesReservations = true;
   mayDefer = true;
+  /** The capacity that the current round gives out. */
+  freed: FreedCapacity = NOTHING_FREED;
   readonly #evaluationId: string;
   readonly #jobs = new Map<string, Plan["jobs"][number]>();
   readonly #executions = new Map<string, Execution>();
   readonly #executionsByJob = new Map<string, Map<string, Execution>>();
+  readonly #addedByJob = new Map<string, string[]>();
   readonly #addedByNode = new Map<string, Execution[]>();
   /** A removed node has no record. */
   readonly #nodes = new Map<string, Node | undefined>();
@@ -67,7 +80,10 @@ export class Draft {
   readonly #deferred = new DeferredEvaluations();
   /** Every node on which this plan has freed capacity. `takeFreedCapacity` does not clear it. */
   readonly #everFreedNodeIds = new Set<string>();
-  readonly #touched = new Set<string>();
+  #touched = new Map<string, Touch>();
+  readonly #acks: Plan["acks"] = [];
+  readonly #slotDrafts = new Map<string, SlotDraft>();
+  #scope: { jobId: string; nodeIds: ReadonlySet<string> } | undefined;
   readonly #newReservingJobIds = new Set<string>();
   readonly #changedChildIds = new Map<string, Set<string>>();
   #sequence: number;
@@ -106,8 +122,61 @@ export class Draft {
     );
   }
 
+  /** The job's executions. Inside `withinSlots`, only those of the slots. */
   executionsOf(jobId: string): Execution[] {
+    const nodeIds = this.scopeOf(jobId);
+    if (!nodeIds) return this.allExecutionsOf(jobId);
+    const executions: Execution[] = [];
+    for (const nodeId of nodeIds) executions.push(...this.executionsInSlot(jobId, nodeId));
+    return executions;
+  }
+
+  allExecutionsOf(jobId: string): Execution[] {
     return [...this.#currentOf(jobId).values()];
+  }
+
+  /** The executions of an ops job or a daemon that are or were on the node. */
+  executionsInSlot(jobId: string, nodeId: string): Execution[] {
+    const executions = [...this.snapshot.executionsInSlot(jobId, nodeId)];
+    for (const each of this.#addedByNode.get(nodeId) ?? [])
+      if (each.jobId === jobId) executions.push(each);
+    const current = this.#executionsByJob.get(jobId);
+    return current
+      ? executions.flatMap(({ id }) => current.get(id) ?? [])
+      : executions.map((each) => this.#executions.get(each.id) ?? each);
+  }
+
+  /** Runs rules for some slots of an ops job or a daemon, as if the job had no others. */
+  withinSlots<T>(jobId: string, nodeIds: ReadonlySet<string>, rules: () => T): T {
+    const outer = this.#scope;
+    this.#scope = { jobId, nodeIds };
+    try {
+      return rules();
+    } finally {
+      this.#scope = outer;
+    }
+  }
+
+  /** The nodes of the slots that rules see now, or nothing if they see the whole job. */
+  scopeOf(jobId: string): ReadonlySet<string> | undefined {
+    return this.#scope?.jobId === jobId ? this.#scope.nodeIds : undefined;
+  }
+
+  /** The job's slot table, if it has one that is up to date. */
+  slotsOf(jobId: string): SlotDraft | undefined {
+    const known = this.#slotDrafts.get(jobId);
+    const isStale = this.#followUps.has(jobId) || this.hasNewVersion(jobId);
+    const base = known || isStale ? undefined : this.snapshot.slotTableOf(jobId);
+    return base ? this.setSlots(jobId, new SlotDraft(base)) : known;
+  }
+
+  setSlots(jobId: string, slots: SlotDraft): SlotDraft {
+    this.#slotDrafts.set(jobId, slots);
+    return slots;
+  }
+
+  hasNewVersion(jobId: string): boolean {
+    return (this.#jobs.get(jobId)?.after.submittedSequence ?? 0) > this.snapshot.sequence;
   }
 
   /** The executions that hold capacity on the node. */
@@ -117,8 +186,12 @@ export class Draft {
       .filter(isLive);
   }
 
+  nodeRecord(nodeId: string): Node | undefined {
+    return this.#nodes.has(nodeId) ? this.#nodes.get(nodeId) : this.snapshot.node(nodeId);
+  }
+
   node(nodeId: string): NodeView | undefined {
-    const node = this.#nodes.has(nodeId) ? this.#nodes.get(nodeId) : this.snapshot.node(nodeId);
+    const node = this.nodeRecord(nodeId);
     return (
       node && { node, presence: this.snapshot.presence(nodeId), usage: this.#usage.onNode(nodeId) }
     );
@@ -128,17 +201,18 @@ export class Draft {
     return this.snapshot.nodeIds().flatMap((nodeId) => this.node(nodeId) ?? []);
   }
 
-  /** The nodes on which this plan has freed capacity, and `count` consecutive nodes from a varying offset. */
-  sampleNodes(count: number): NodeView[] {
-    const all = this.snapshot.nodeIds();
-    const from = (Math.imul(this.#sequence, HASH_MULTIPLIER) >>> 0) % all.length;
-    const sample = Array.from(
-      { length: count },
-      (_, at) => all[(from + at) % all.length] as string,
-    );
-    return [...new Set([...this.#everFreedNodeIds, ...sample])].flatMap(
-      (nodeId) => this.node(nodeId) ?? [],
-    );
+  get changedNodeIds(): Iterable<string> {
+    return this.#nodes.keys();
+  }
+
+  /** Every node on which this plan has freed capacity. */
+  get everFreedNodeIds(): ReadonlySet<string> {
+    return this.#everFreedNodeIds;
+  }
+
+  /** A position in a list of this length. It varies from plan to plan, without a random number. */
+  offsetIn(length: number): number {
+    return (Math.imul(this.#sequence, HASH_MULTIPLIER) >>> 0) % length;
   }
 
   usedBy(queue: string, pool?: string): Resources {
@@ -189,6 +263,10 @@ export class Draft {
     this.#nodes.set(node.id, node);
   }
 
+  acknowledge(nodeId: string, acked: number): void {
+    this.#acks.push({ nodeId, acked });
+  }
+
   removeNode(nodeId: string): void {
     this.#nodes.set(nodeId, undefined);
   }
@@ -205,7 +283,8 @@ export class Draft {
 
   /** Starts a job, or a new version of one, and keeps only its live executions. */
   addVersion(job: Job, previous: Job | undefined): void {
-    const live = this.executionsOf(job.id).filter(isLive);
+    const live = this.allExecutionsOf(job.id).filter(isLive);
+    this.#slotDrafts.delete(job.id);
     this.#putJob(job, previous);
     this.#executionsByJob.set(job.id, new Map(live.map((each) => [each.id, each])));
     this.#recordJobEvent(job, "Submission");
@@ -250,15 +329,15 @@ export class Draft {
       createdAtMs: this.now.wallMs,
       modifiedAtMs: this.now.wallMs,
     };
-    if (job && !execution.firedBy && releaseOf(job, execution.jobVersion))
-      this.#currentOf(execution.jobId).set(execution.id, execution);
+    const isOwn = job && !execution.firedBy && releaseOf(job, execution.jobVersion);
+    if (isOwn) {
+      this.#executionsByJob.get(job.id)?.set(execution.id, execution);
+      append(this.#addedByJob, job.id, execution.id);
+    }
     this.#executions.set(execution.id, execution);
     this.#usage.trackExecution(undefined, execution);
-    if (isLive(execution) && !execution.firedBy) {
-      const added = this.#addedByNode.get(execution.nodeId) ?? [];
-      added.push(execution);
-      this.#addedByNode.set(execution.nodeId, added);
-    }
+    if (isOwn || (isLive(execution) && !execution.firedBy))
+      append(this.#addedByNode, execution.nodeId, execution);
     this.#recordExecutionEvent(execution);
   }
 
@@ -280,6 +359,7 @@ export class Draft {
 
   followUp(followUp: FollowUp): void {
     this.#followUps.set(followUp.jobId, followUp);
+    if (!followUp.slots) this.#slotDrafts.delete(followUp.jobId);
   }
 
   defer(deferral: Deferral): void {
@@ -305,21 +385,34 @@ export class Draft {
   }
 
   takeFreedCapacity(): FreedCapacity {
-    const freed = { nodeIds: [...this.#freedNodeIds], queues: this.#freedQueues };
+    this.freed = { nodeIds: [...this.#freedNodeIds], queues: this.#freedQueues };
     this.#freedNodeIds.clear();
     this.#freedQueues = new Set();
-    return freed;
+    return this.freed;
   }
 
-  /** Marks the job to be reconciled in the next round of this evaluation. */
-  touch(jobId: string): void {
-    this.#touched.add(jobId);
+  /** Marks the job to be reconciled in the next round. `nodeId` says that only that node has changed. */
+  touch(jobId: string, nodeId?: string): void {
+    const touch = this.#touchOf(jobId);
+    if (nodeId === undefined) touch.isWhole = true;
+    else touch.nodeIds.push(nodeId);
   }
 
-  takeTouched(): string[] {
-    const jobIds = [...this.#touched];
-    this.#touched.clear();
-    return jobIds;
+  /** Marks the job to be reconciled in the next round, because one of its deadlines has passed. */
+  touchOverdue(jobId: string): void {
+    this.#touchOf(jobId).isOverdue = true;
+  }
+
+  #touchOf(jobId: string): Touch {
+    const touch = this.#touched.get(jobId) ?? { nodeIds: [], isOverdue: false, isWhole: false };
+    this.#touched.set(jobId, touch);
+    return touch;
+  }
+
+  takeTouched(): Map<string, Touch> {
+    const touched = this.#touched;
+    this.#touched = new Map();
+    return touched;
   }
 
   get hasPendingWork(): boolean {
@@ -333,6 +426,7 @@ export class Draft {
       executions: [...this.#executions.values()],
       nodes: [...this.#nodes.values()].filter((node) => node !== undefined),
       removedNodeIds: [...this.#nodes.keys()].filter((id) => !this.#nodes.get(id)),
+      acks: this.#acks,
       queues: this.#queues,
       events: this.#events,
       followUps: [...this.#followUps.values()],
@@ -363,6 +457,8 @@ export class Draft {
       executions = new Map();
       for (const stored of this.snapshot.executionsOf(jobId))
         executions.set(stored.id, this.#executions.get(stored.id) ?? stored);
+      for (const id of this.#addedByJob.get(jobId) ?? [])
+        executions.set(id, this.#executions.get(id) as Execution);
       this.#executionsByJob.set(jobId, executions);
     }
     return executions;
@@ -383,6 +479,12 @@ export class Draft {
   #record(event: Omit<HistoryEvent, "sequence" | "atMs">): void {
     this.#events.push({ ...event, sequence: this.nextSequence(), atMs: this.now.wallMs });
   }
+}
+
+function append<T>(lists: Map<string, T[]>, key: string, item: T): void {
+  const list = lists.get(key);
+  if (list) list.push(item);
+  else lists.set(key, [item]);
 }
 
 /** The scheduler draws no random numbers: it varies the first group of the evaluation's UUID. */

@@ -7,6 +7,7 @@ import type { Report } from "../../../core/model/report.ts";
 import type { RolloutAction } from "../../../core/model/rollout.ts";
 import type { ResolvedTag } from "../../../core/model/task/image.ts";
 import type { HistoryEvent } from "./history.ts";
+import type { SlotChanges } from "./slot-table.ts";
 
 /** Wall time is for people to read. Steady time never jumps, and decides every deadline. */
 export interface Moment {
@@ -45,7 +46,8 @@ export type Cause =
   /** Other programs on the device now use less memory. */
   | { type: "node-memory-freed"; nodeId: string }
   | { type: "tag-resolved"; jobId: string; tag: ResolvedTag }
-  | { type: "job-due"; jobId: string }
+  /** With `onlyOverdue`, nothing but time has passed since the job's last evaluation. */
+  | { type: "job-due"; jobId: string; onlyOverdue?: true }
   | { type: "bids-decided"; jobId: string; executionIds: string[]; decision: Decision }
   | { type: "node-enrolled"; node: Node }
   | { type: "node-membership-set"; nodeId: string; membership: "APPROVED" | "REJECTED" }
@@ -78,6 +80,8 @@ export interface Evaluation {
 /** Which nodes a waiting job can use. */
 export interface Waiting {
   onlyOn?: string[];
+  /** In place of a long `onlyOn`: the ID of the job whose slot table has the nodes. */
+  slotsOf?: string;
   /** The excluded nodes, each with the `infoRevision` for which it is excluded. */
   notOn?: Readonly<Record<string, number>>;
 }
@@ -91,6 +95,8 @@ export interface FollowUp {
   unplaced?: number[];
   /** The time of the next evaluation, or `Infinity` if none is due. */
   dueSteadyMs: number;
+  /** Present if the job was evaluated slot by slot. The slots' deadlines are then not in `dueSteadyMs`. */
+  slots?: SlotChanges;
   /** Ended executions that no longer affect any decision, and can leave memory. */
   retired: string[];
 }
@@ -101,6 +107,8 @@ export interface Plan {
   jobs: { before: Job | undefined; after: Job }[];
   executions: Execution[];
   nodes: Node[];
+  /** The last report that is taken from each of these nodes. */
+  acks: { nodeId: string; acked: number }[];
   removedNodeIds: string[];
   /** By name. A deleted queue has no record. */
   queues: ReadonlyMap<string, Queue | undefined>;

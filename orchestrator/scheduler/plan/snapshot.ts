@@ -3,7 +3,10 @@ import type { Job } from "../../../core/model/job.ts";
 import type { Node, Presence, Usage } from "../../../core/model/node.ts";
 import type { Queue } from "../../../core/model/queue.ts";
 import type { Resources } from "../../../core/model/resources.ts";
+import type { DataHolders } from "./data-holders.ts";
 import type { DeferredEvaluations } from "./deferred-evaluations.ts";
+import type { NodeIndex } from "./node-index.ts";
+import type { SlotTable } from "./slot-table.ts";
 import type { WaitingJobs } from "./waiting-queue.ts";
 
 /** All that the scheduler may read: the fleet, and the jobs that have not ended. */
@@ -19,17 +22,25 @@ export interface Snapshot {
   execution(jobId: string, executionId: string): Execution | undefined;
   /** Every execution of the job's current version. */
   executionsOf(jobId: string): Iterable<Execution>;
+  executionCountOf(jobId: string): number;
+  /** For an ops job or a daemon, those of its executions that are or were on the node. */
+  executionsInSlot(jobId: string, nodeId: string): readonly Execution[];
+  /** Absent unless the job's last evaluation went slot by slot. */
+  slotTableOf(jobId: string): SlotTable | undefined;
   /** The executions that hold resources on the node. */
   executionsOn(nodeId: string): Iterable<Execution>;
   node(nodeId: string): Node | undefined;
   nodeIds(): readonly string[];
+  sortedNodeIds(): readonly string[];
   readonly nodeCount: number;
+  readonly nodeIndex: Pick<NodeIndex, "narrowest">;
+  readonly dataHolders: Pick<DataHolders, "of">;
   presence(nodeId: string): Presence;
   usage(nodeId: string): Usage;
   /** When the node's last non-daemon execution ended, if one has since the orchestrator started. */
   workedUntil(nodeId: string): number | undefined;
-  /** The jobs that have a reservation on the node. */
-  reservingJobIds(nodeId: string): Iterable<string>;
+  /** The jobs that have a reservation on the node or, if none is given, on any node. */
+  reservingJobIds(nodeId?: string): Iterable<string>;
   readonly hasPreemptibles: boolean;
   queue(name: string): Queue;
   queues(): Iterable<Queue>;

@@ -4,6 +4,8 @@ import { isPerNode } from "../../../core/model/job-spec.ts";
 import { DEFAULT_POOL, queueOf } from "../../../core/model/queue.ts";
 import { mainTasksOf } from "../../../core/model/task/lifecycle.ts";
 import type { Waiting } from "./evaluation.ts";
+import { needsOfJob } from "./job-needs.ts";
+import type { SlotTable } from "./slot-table.ts";
 
 /** Orders a queue's jobs by priority, and then by age or by where they were moved. No two jobs tie. */
 export function inQueueOrder(a: Job, b: Job): number {
@@ -49,7 +51,9 @@ export class WaitingQueue implements WaitingJobs {
   add(job: Job, waiting: Waiting, unplaced: number[] = []): void {
     this.delete(job.id);
     const { spec } = job;
-    const needs = mainTasksOf(spec).map((task) => needsOf(spec, task));
+    const needs = spec.Gang
+      ? mainTasksOf(spec).map((task) => needsOf(spec, task))
+      : [needsOfJob(job)];
     // A running gang can use capacity for one member. Any other gang needs capacity for all.
     const isFormed = job.gang?.formation !== undefined;
     const shape = spec.Gang && [spec.Gang, spec.Tasks.map(({ Count }) => Count), isFormed];
@@ -88,6 +92,18 @@ export class WaitingQueue implements WaitingJobs {
         position += countAhead(lane, job);
     return position;
   }
+}
+
+const awaited = new WeakMap<Lane, ReadonlySet<string>>();
+
+/** The only nodes that each of the lane's jobs waits for, or nothing if any node will do. */
+export function nodesAwaitedBy(
+  lane: Lane,
+  tables: { slotTableOf(jobId: string): SlotTable | undefined },
+): ReadonlySet<string> | undefined {
+  if (lane.slotsOf !== undefined) return tables.slotTableOf(lane.slotsOf)?.temporary ?? new Set();
+  if (lane.onlyOn && !awaited.has(lane)) awaited.set(lane, new Set(lane.onlyOn));
+  return awaited.get(lane);
 }
 
 /** False for a daemon that is missing only from nodes that can't run it. */

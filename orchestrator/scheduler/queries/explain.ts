@@ -9,7 +9,8 @@ import {
   waitingSince,
 } from "../../../core/model/status-messages.ts";
 import { describeObstacles, rankNodes } from "../feasibility/filter-and-rank.ts";
-import { partitionsOf } from "../job/partitions.ts";
+import { searchNodes } from "../feasibility/search.ts";
+import { matchingNodes, partitionsOf } from "../job/partitions.ts";
 import { Draft } from "../plan/draft.ts";
 import type { Moment } from "../plan/evaluation.ts";
 import type { Snapshot } from "../plan/snapshot.ts";
@@ -21,15 +22,37 @@ export const LIST_NODE_CHECKS_MAX = 50_000;
 /** Trying this many members of a gang on a node takes about as long as one check of the node. */
 const MEMBERS_PER_CHECK = 10;
 
-/** For each node that an ops or daemon job still wants, why it is not running there. */
+/** The nodes that a live ops job or daemon is for, sorted by name. It is empty for any other job. */
+export function slotNodesOf(snapshot: Snapshot, jobId: string, now: Moment): readonly string[] {
+  const job = snapshot.job(jobId);
+  if (!job || !traitsOf(job.spec).isPerNode) return [];
+  return job.targets ?? matchingNodes(new Draft(snapshot, "", now), job.spec);
+}
+
+/** Asks about a live job. With `nodeIds`, an ops job or a daemon shows only those nodes' slots. */
+function ask<T>(
+  snapshot: Snapshot,
+  { jobId, now, nodeIds }: { jobId: string; now: Moment; nodeIds: Iterable<string> | undefined },
+  question: (draft: Draft, job: Job) => T,
+): T | undefined {
+  const draft = new Draft(snapshot, "", now);
+  const job = draft.liveJob(jobId);
+  if (!job || traitsOf(job.spec).hasChildren) return undefined;
+  if (!nodeIds || !traitsOf(job.spec).isPerNode) return question(draft, job);
+  return draft.withinSlots(jobId, new Set(nodeIds), () => question(draft, job));
+}
+
+/** For each node that a job still wants, why it is not running there. */
 export function explainWaiting(
   snapshot: Snapshot,
   jobId: string,
   now: Moment,
+  nodeIds?: Iterable<string>,
 ): Map<string, string> {
-  const draft = new Draft(snapshot, "", now);
-  const job = draft.liveJob(jobId);
-  if (!job || traitsOf(job.spec).hasChildren) return new Map();
+  return ask(snapshot, { jobId, now, nodeIds }, whyNotRunning) ?? new Map();
+}
+
+function whyNotRunning(draft: Draft, job: Job): Map<string, string> {
   const views = partitionsOf(draft, job).flatMap(
     ({ status, nodeId }) => (status === "open" && draft.node(nodeId ?? "")) || [],
   );
@@ -88,13 +111,16 @@ function cacheKeyOf(draft: Draft, { id, spec, claim }: Job): string {
 function whyWaiting(draft: Draft, job: Job): string {
   if (traitsOf(job.spec).isAllOrNothing)
     return waitingSince(whyUnplaced(draft, job, placeGang(draft, job).rankings).reason);
-  const { ranked, obstacles } = rankNodes(draft, job);
+  const { ranked, obstacles } = searchNodes(draft, job);
   return ranked.length === 0 ? waitingForNode(describeObstacles(obstacles)) : WAITING_FOR_NODE;
 }
 
 /** The progress of a service's or a daemon's rollout in each slot. */
-export function explainRollout(snapshot: Snapshot, jobId: string, now: Moment): SlotProgress[] {
-  const draft = new Draft(snapshot, "", now);
-  const job = draft.liveJob(jobId);
-  return job ? progressOf(draft, job) : [];
+export function explainRollout(
+  snapshot: Snapshot,
+  jobId: string,
+  now: Moment,
+  nodeIds?: Iterable<string>,
+): SlotProgress[] {
+  return ask(snapshot, { jobId, now, nodeIds }, progressOf) ?? [];
 }

@@ -7,8 +7,9 @@ import {
   NO_RESOURCES,
   type Resources,
 } from "../../../core/model/resources.ts";
+import { conditionsOf } from "../plan/node-index.ts";
 import type { Snapshot } from "../plan/snapshot.ts";
-import type { Lane } from "../plan/waiting-queue.ts";
+import { type Lane, nodesAwaitedBy } from "../plan/waiting-queue.ts";
 
 export interface Backlog {
   count: number;
@@ -20,7 +21,6 @@ export class Backlogs {
   readonly #snapshot: Snapshot;
   /** Whether several nodes fit these needs. Without this, a list of nodes would take quadratic time. */
   readonly #hasChoice = new Map<Needs, boolean>();
-  readonly #onlyOn = new Map<Lane, Set<string>>();
 
   constructor(snapshot: Snapshot) {
     this.#snapshot = snapshot;
@@ -36,18 +36,14 @@ export class Backlogs {
     };
     for (const { run, resources } of this.#snapshot.executionsOn(node.id))
       if (run === 0) add(resources, 1);
-    for (const lane of this.#snapshot.waiting.lanes())
+    for (const lane of this.#snapshot.waiting.lanes()) {
+      const awaited = nodesAwaitedBy(lane, this.#snapshot);
       for (const [role, needs] of lane.needs.entries())
-        if (lane.onlyOn) add(needs.resources, this.#names(lane, node) ? lane.jobs.length : 0);
+        if (awaited) add(needs.resources, awaited.has(node.id) ? lane.jobs.length : 0);
         else if (this.#fitsOnly(node, lane, needs))
           add(needs.resources, unplacedIn(this.#snapshot, lane, role));
+    }
     return backlog;
-  }
-
-  #names(lane: Lane, { id }: Node): boolean {
-    const nodeIds = this.#onlyOn.get(lane) ?? new Set(lane.onlyOn);
-    this.#onlyOn.set(lane, nodeIds);
-    return nodeIds.has(id);
   }
 
   #fitsOnly(node: Node, lane: Lane, needs: Needs): boolean {
@@ -58,13 +54,16 @@ export class Backlogs {
       !whyUnfit(needs, each.info);
     if (this.#hasChoice.get(needs) || !fits(node)) return false;
     const snapshot = this.#snapshot;
-    const hasChoice = snapshot.nodeIds().some((id) => id !== node.id && fits(snapshot.node(id)));
+    const lists = snapshot.nodeIndex.narrowest(conditionsOf(needs)) ?? [snapshot.nodeIds()];
+    const hasChoice = lists.some((ids) =>
+      ids.some((id) => id !== node.id && fits(snapshot.node(id))),
+    );
     this.#hasChoice.set(needs, hasChoice);
     return !hasChoice;
   }
 }
 
-function unplacedIn(snapshot: Snapshot, lane: Lane, role: number): number {
+export function unplacedIn(snapshot: Snapshot, lane: Lane, role: number): number {
   return unplacedByJob(snapshot, lane, role).reduce((sum, count) => sum + count, 0);
 }
 
@@ -72,6 +71,7 @@ function unplacedIn(snapshot: Snapshot, lane: Lane, role: number): number {
 export function unplacedByJob(snapshot: Snapshot, { jobs }: Lane, role: number): number[] {
   return jobs.map(
     ({ id, spec }) =>
+      snapshot.slotTableOf(id)?.counts.unplaced ??
       (snapshot.waiting.unplacedOf(id) ?? []).filter(
         (partition) => roleAt(spec, partition).task === spec.Tasks[role],
       ).length,

@@ -1,5 +1,4 @@
 import { groupBy } from "../../../core/base/group-by.ts";
-import { roleAt } from "../../../core/model/gang.ts";
 import type { Job } from "../../../core/model/job.ts";
 import type { Node } from "../../../core/model/node.ts";
 import {
@@ -13,6 +12,7 @@ import {
   addResources,
   amountOf,
   kindsOf,
+  multiplyResources,
   NO_RESOURCES,
   type Resources,
   subtractResources,
@@ -20,6 +20,7 @@ import {
 } from "../../../core/model/resources.ts";
 import type { Snapshot } from "../plan/snapshot.ts";
 import { defaultPoolOf, hasUseForCapacity } from "../plan/waiting-queue.ts";
+import { unplacedIn } from "./node-backlog.ts";
 
 /** One queue in one pool. A share is the largest fraction of any one of the pool's resources. */
 export interface QueueShare {
@@ -68,14 +69,12 @@ export function poolShares(snapshot: Snapshot): PoolShares[] {
     );
     const queues = [...snapshot.queues()].map((queue): QueueShare => {
       let [waiting, waitingJobs] = [NO_RESOURCES, 0];
-      for (const { jobs, needs } of lanes.get(`${queue.name}/${pool}`) ?? []) {
-        waitingJobs += jobs.length;
-        for (const { id, spec } of jobs)
-          for (const partition of snapshot.waiting.unplacedOf(id) ?? [])
-            waiting = addResources(
-              waiting,
-              needs[spec.Tasks.indexOf(roleAt(spec, partition).task)]?.resources ?? NO_RESOURCES,
-            );
+      for (const lane of lanes.get(`${queue.name}/${pool}`) ?? []) {
+        waitingJobs += lane.jobs.length;
+        for (const [role, { resources }] of lane.needs.entries()) {
+          const count = unplacedIn(snapshot, lane, role);
+          waiting = addResources(waiting, multiplyResources(resources, count));
+        }
       }
       // Capacity that is reserved for a waiting job is still used by other tasks, and must not count twice.
       const used = subtractResources(

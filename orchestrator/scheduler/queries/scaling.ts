@@ -165,15 +165,16 @@ function nodesFor(
   batches: Batch[],
   nodes: Node[],
 ): { nodesWanted: number; countedOn: Set<string> } {
-  const model = nodes.toSorted((a, b) => (a.namedSteadyMs ?? 0) - (b.namedSteadyMs ?? 0)).at(-1);
   const countedOn = new Set<string>();
-  if (!model) return { nodesWanted: Math.min(1, batches.length), countedOn };
+  if (nodes.length === 0 || batches.length === 0)
+    return { nodesWanted: Math.min(1, batches.length), countedOn };
+  const model = nodes.reduce((a, b) => ((b.namedSteadyMs ?? 0) >= (a.namedSteadyMs ?? 0) ? b : a));
   const { info, arrangement: { taints, taintEffects } = {} } = model;
   const sizeOf = ({ needs }: Batch): number => dominantShare(needs.resources, info.capacity);
   const fitting = batches.filter(
     ({ needs }) => !whyUnfit(needs, info) && !whyUnschedulable(needs, { taints, taintEffects }),
   );
-  const present = nodes
+  const present = (fitting.some(({ gang }) => gang) ? nodes : [])
     .filter(({ id }) => snapshot.presence(id).connected)
     .map((node) => ({ node, bin: { info: node.info, usage: snapshot.usage(node.id) } }));
   const copies: Bin[] = [];

@@ -59,6 +59,7 @@ function waitingFor({ spec }: Job, executions: Execution[], { obstacles }: Place
 /** Old executions leave memory, so that a job that has crashed for a year is still cheap to evaluate. */
 function oldestEnded(job: Job, executions: Execution[]): string[] {
   const { spec } = job;
+  if (executions.every(isLive)) return [];
   const ended = executions
     .filter(
       (execution) => !isLive(execution) && (isLongRunning(spec) || !decidesOutcome(job, execution)),

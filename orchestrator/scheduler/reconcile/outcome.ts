@@ -9,6 +9,9 @@ import type { Draft } from "../plan/draft.ts";
 
 export type JobOutcome = { completed: string } | { failure: Failure };
 
+/** How a slot has ended. */
+export type SlotEnd = Pick<Partition, "status"> & { failure?: Failure };
+
 export const SEE_NODES = "See what nodes offer with `dunlin node list`";
 
 export function endJob(draft: Draft, job: Job, outcome: JobOutcome): void {
@@ -17,7 +20,7 @@ export function endJob(draft: Draft, job: Job, outcome: JobOutcome): void {
 }
 
 /** Partitions are independent, so one failure ends the job only after all of them have finished. */
-export function combinedOutcome(partitions: Partition[]): JobOutcome {
+export function combinedOutcome(partitions: SlotEnd[]): JobOutcome {
   const failed = partitions.filter((partition) => partition.status === "failed");
   const cause = failed[0]?.failure;
   if (!cause) return { completed: "Completed" };

@@ -1,10 +1,10 @@
 import type { Job } from "../../../core/model/job.ts";
-import type { Draft } from "../plan/draft.ts";
+import type { Draft, Touch } from "../plan/draft.ts";
 
 /** Brings one kind of job up to date. An evaluation calls `expire` for all its jobs before any `advance`. */
 export interface Reconciler {
   /** Ends what is overdue or no longer wanted. It takes no capacity that the job did not hold. */
-  expire?(draft: Draft, job: Job): void;
+  expire?(draft: Draft, job: Job, touch?: Touch): void;
   /**
    * Starts what is ready. Then it ends the job, or records what the job waits for and when it is due.
    * @returns the child jobs that it has submitted. They are advanced next.

@@ -7,7 +7,7 @@ import {
   refOf,
 } from "../../../core/model/execution.ts";
 import { reservationOf } from "../../../core/model/fit.ts";
-import { isLongRunning, isPinned } from "../../../core/model/job-spec.ts";
+import { isLongRunning, isPerNode, isPinned } from "../../../core/model/job-spec.ts";
 import { NO_RESOURCES } from "../../../core/model/resources.ts";
 import { canNeverWork } from "../../../core/model/restart.ts";
 import { releaseOf } from "../../../core/model/rollout.ts";
@@ -121,8 +121,7 @@ function conflictsOf(draft: Draft, previous: Execution): Execution[] | undefined
   if (!job || !releaseOf(job, previous.jobVersion) || !isLongRunning(job.spec)) return undefined;
   const slot = slotOf(job.spec, previous);
   return (
-    draft
-      .executionsOf(job.id)
+    (isPerNode(job.spec) ? executionsInSlotOf(draft, job, previous) : draft.executionsOf(job.id))
       .filter((other) => isLive(other) && other.id !== previous.id && !awaitsWindow(other))
       .filter((other) => slotOf(job.spec, other) === slot || other.nodeId === previous.nodeId)
       // A run that has ended may still be uploading.

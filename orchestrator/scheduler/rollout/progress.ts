@@ -7,21 +7,17 @@ import {
   isLive,
   isPlaced,
 } from "../../../core/model/execution.ts";
-import { needsOf } from "../../../core/model/fit.ts";
 import type { Job, Rollout, SlotKey } from "../../../core/model/job.ts";
 import { traitsOf } from "../../../core/model/job-kinds.ts";
 import { isUpToDate, jobAt, type SLOT_STATES, windowFor } from "../../../core/model/rollout.ts";
 import { isWaitingToSwitch } from "../../../core/model/status-messages.ts";
 import { windowAt } from "../../../core/model/update-window.ts";
-import {
-  blocked,
-  describeObstacles,
-  type Obstacle,
-  obstacleOn,
-  rankNodes,
-} from "../feasibility/filter-and-rank.ts";
+import { blocked, describeObstacles, obstacleOn } from "../feasibility/filter-and-rank.ts";
+import { searchNodes } from "../feasibility/search.ts";
 import { attemptsBySlot, rolloutReachOf } from "../job/partitions.ts";
 import type { Draft } from "../plan/draft.ts";
+import { needsOfJob } from "../plan/job-needs.ts";
+import type { Obstacle } from "../plan/obstacle.ts";
 import {
   isMovable,
   lastLateFailure,
@@ -55,8 +51,8 @@ export interface SlotProgress {
 export function progressOf(draft: Draft, job: Job): SlotProgress[] {
   const { spec, rollout } = job;
   const stable = jobAt(job, rollout?.stableVersion ?? job.version);
-  const needs = needsOf(spec, spec.Tasks[0]);
-  const elsewhere = traitsOf(spec).hasReplicas ? rankNodes(draft, job) : undefined;
+  const needs = needsOfJob(job);
+  const elsewhere = traitsOf(spec).hasReplicas ? searchNodes(draft, job) : undefined;
   const hasCapacityElsewhere = elsewhere !== undefined && elsewhere.ranked.length > 0;
   const isReached = rolloutReachOf(job);
   const observed = rollout ?? job.monitoring;

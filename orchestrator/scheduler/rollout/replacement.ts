@@ -1,6 +1,6 @@
 import { countsAgainstVersion } from "../../../core/base/failure.ts";
 import { type Execution, isLive } from "../../../core/model/execution.ts";
-import { needsOf, reservationOf } from "../../../core/model/fit.ts";
+import { reservationOf } from "../../../core/model/fit.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { traitsOf } from "../../../core/model/job-kinds.ts";
 import { isLongRunning, isPerNode, isPinned, selectsNode } from "../../../core/model/job-spec.ts";
@@ -16,7 +16,7 @@ import {
 } from "../../../core/model/rollout.ts";
 import { replacedBy } from "../../../core/model/status-messages.ts";
 import { closedUntilMs } from "../../../core/model/update-window.ts";
-import { blocked, type Obstacle, obstacleOn } from "../feasibility/filter-and-rank.ts";
+import { blocked, obstacleOn } from "../feasibility/filter-and-rank.ts";
 import { NEVER } from "../job/deadlines.ts";
 import { cancelExecutions } from "../job/lifecycle.ts";
 import { executionsInSlotOf, type OpenPartition, partitionsOf } from "../job/partitions.ts";
@@ -24,6 +24,8 @@ import { stopAndPin } from "../job/pinned-replicas.ts";
 import { Offers, type OfferTarget } from "../placement/offers.ts";
 import { placePartitions } from "../placement/placement.ts";
 import type { Draft, NodeView } from "../plan/draft.ts";
+import { needsOfJob } from "../plan/job-needs.ts";
+import type { Obstacle } from "../plan/obstacle.ts";
 import { isKeptByUpdate, isStaleUpdate } from "./waiting-updates.ts";
 
 /** An update is retried on a timer, because the waiting queue ignores what an old copy will free. */
@@ -126,7 +128,7 @@ export function whyNotInPlaceOf(
   // A cordon or a taint blocks only new work. A drain blocks updates too.
   const { drainBySteadyMs } = view.node.arrangement ?? {};
   const node = { ...view.node, arrangement: { drainBySteadyMs } };
-  return obstacleOn(draft, { ...view, node }, job, needsOf(job.spec, job.spec.Tasks[0]), past, old);
+  return obstacleOn(draft, { ...view, node }, job, needsOfJob(job), past, old);
 }
 
 /** Whether a replica may be started elsewhere while it still runs. */
@@ -182,6 +184,8 @@ export function dropUnwanted(draft: Draft, job: Job): void {
   stopAndPin(draft, job.id, live.filter(isObsolete), replacedBy(`version ${job.version}`));
   const surplus = live.filter((each) => each.partition >= job.spec.Count && !isObsolete(each));
   cancelExecutions(draft, surplus, `Scaled to ${job.spec.Count}`);
+  // Other slots may still run the earlier versions.
+  if (draft.scopeOf(job.id)) return;
 
   const inUse = new Set([(job.rollout ?? job.monitoring)?.stableVersion]);
   for (const each of draft.executionsOf(job.id).filter(isLive))

@@ -4,7 +4,7 @@ import { queueOf } from "../../../core/model/queue.ts";
 import { whyNoCapacity } from "../feasibility/capacity.ts";
 import { whyOverQuota } from "../feasibility/quota.ts";
 import type { Draft, FreedCapacity, NodeView } from "../plan/draft.ts";
-import type { Lane } from "../plan/waiting-queue.ts";
+import { type Lane, nodesAwaitedBy } from "../plan/waiting-queue.ts";
 import { TrialPlacement } from "./trial-placement.ts";
 import { preemptionTest } from "./victims.ts";
 
@@ -18,24 +18,34 @@ export function freedCapacityTest(
   draft: Draft,
   { nodeIds, queues }: FreedCapacity,
 ): (lane: Lane, job: Job) => boolean {
-  const freedNodesOf = (ids: Iterable<string>): FreedNode[] =>
-    [...ids].flatMap((nodeId) => {
+  const { snapshot } = draft;
+  const known = new Map<string, FreedNode | undefined>();
+  const freedNode = (nodeId: string): FreedNode | undefined => {
+    if (!known.has(nodeId)) {
       const view = draft.node(nodeId);
-      if (!view?.presence.connected) return [];
-      const { hasPreemptibles } = draft.snapshot;
-      return { view, mayPreempt: hasPreemptibles ? preemptionTest(draft, view.node) : undefined };
-    });
-  const own = freedNodesOf(nodeIds);
-  let all: FreedNode[] | undefined;
+      const mayPreempt =
+        view && snapshot.hasPreemptibles ? preemptionTest(draft, view.node) : undefined;
+      known.set(nodeId, view?.presence.connected ? { view, mayPreempt } : undefined);
+    }
+    return known.get(nodeId);
+  };
   return (lane, job) => {
-    // Freed quota can be used on any node.
-    const hasFreedQuota = queues.has(queueOf(job.spec));
-    if (hasFreedQuota) all ??= freedNodesOf(draft.snapshot.nodeIds());
-    return ((hasFreedQuota && all) || own).some((freed) => {
-      const { id, infoRevision } = freed.view.node;
-      if (lane.onlyOn?.includes(id) === false || lane.notOn?.[id] === infoRevision) return false;
+    const awaited = nodesAwaitedBy(lane, snapshot);
+    const canUse = (nodeId: string): boolean => {
+      const freed = awaited?.has(nodeId) === false ? undefined : freedNode(nodeId);
+      if (!freed || lane.notOn?.[nodeId] === freed.view.node.infoRevision) return false;
       return lane.needs.some((needs) => couldRun(draft, job, needs, freed));
-    });
+    };
+    if (nodeIds.some(canUse)) return true;
+    if (!queues.has(queueOf(job.spec))) return false;
+    // Freed quota can be used on any node.
+    const onlyByQuota = !snapshot.hasPreemptibles && !job.claim;
+    if (onlyByQuota && lane.needs.every(({ resources }) => whyOverQuota(draft, job, resources)))
+      return false;
+    const overQuota = onlyByQuota && lane.slotsOf && snapshot.slotTableOf(lane.slotsOf)?.overQuota;
+    for (const nodeId of overQuota || awaited || snapshot.nodeIds())
+      if (canUse(nodeId)) return true;
+    return false;
   };
 }
 

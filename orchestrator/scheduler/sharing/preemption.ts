@@ -26,7 +26,7 @@ export function evict(draft: Draft, execution: Execution, reason: string): void 
     eviction: { reason, dueSteadyMs: draft.now.steadyMs + graceMs },
     message: `Preempted ${reason}${graceMs > 0 ? `. It has ${GracePeriod} to end` : ""}`,
   });
-  draft.touch(execution.jobId);
+  draft.touch(execution.jobId, execution.nodeId);
 }
 
 /** Preempts a job on request. It goes to the back of its priority, or it would retake its capacity at once. */

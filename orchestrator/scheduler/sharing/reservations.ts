@@ -2,7 +2,7 @@ import type { Execution } from "../../../core/model/execution.ts";
 import { needsOf, whyFull, whyUnfit } from "../../../core/model/fit.ts";
 import type { Allocation, Job } from "../../../core/model/job.ts";
 import { traitsOf } from "../../../core/model/job-kinds.ts";
-import { isLongRunning } from "../../../core/model/job-spec.ts";
+import { isLongRunning, isPerNode } from "../../../core/model/job-spec.ts";
 import { poolOf, queueOf } from "../../../core/model/queue.ts";
 import { jobAt } from "../../../core/model/rollout.ts";
 import { rankNodes } from "../feasibility/filter-and-rank.ts";
@@ -63,16 +63,24 @@ function placeWaiting(
   draft: Draft,
   job: Job,
   assumptions: CapacityAssumptions,
-  views: NodeView[] = draft.nodes(),
+  given?: NodeView[],
 ): TrialPlacement | undefined {
   if (traitsOf(job.spec).isAllOrNothing)
     return job.gang?.formation ? undefined : placeGang(draft, job, assumptions).placement;
   const placement = new TrialPlacement(draft, job, assumptions);
-  const partitions = readyPartitionsOf(draft, job);
+  // An ops job or a daemon can use a node only for that node's own slot.
+  const scope = given && isPerNode(job.spec) && new Set(given.map(({ node }) => node.id));
+  const ready = (): OpenPartition[] => readyPartitionsOf(draft, job);
+  const partitions = scope ? draft.withinSlots(job.id, scope, ready) : ready();
+  if (partitions.length === 0) return undefined;
+  const views = isPerNode(job.spec)
+    ? partitions.flatMap(({ nodeId = "" }) => draft.node(nodeId) ?? [])
+    : (given ?? draft.nodes());
   const { spec } = jobAt(job, partitions[0]?.version ?? job.version);
   const needs = needsOf(spec, spec.Tasks[0]);
   const { resources } = needs;
-  const { usable } = rankNodes(draft, job, partitions.length > 0 ? views : [], needs);
+  const rank = (): NodeView[] => rankNodes(draft, job, views, needs).usable;
+  const usable = scope ? draft.withinSlots(job.id, scope, rank) : rank();
   const byId = new Map(usable.map((view) => [view.node.id, view]));
   const nodesFor = ({ nodeId }: OpenPartition): NodeView[] =>
     nodeId === undefined ? [...byId.values()] : [byId.get(nodeId) ?? []].flat();
