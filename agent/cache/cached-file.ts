@@ -1,5 +1,14 @@
-import { closeSync, fchmodSync, fstatSync, openSync, readSync, statSync } from "node:fs";
-import { open, rename, rm, truncate, writeFile } from "node:fs/promises";
+import {
+  closeSync,
+  fchmodSync,
+  fstatSync,
+  openSync,
+  readSync,
+  renameSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
+import { open, rm, truncate } from "node:fs/promises";
 import { dirname } from "node:path";
 import type { Chunks } from "../../core/base/frames.ts";
 import type { Clock } from "../../core/platform/clock.ts";
@@ -151,11 +160,11 @@ export class CachedFile {
     const { path, origin = {}, bytes, isWhole } = this;
     const checkpoint = this.#context.inBackground(async () => {
       await syncPath(path);
-      await writeFile(
+      writeFileSync(
         path + SCRATCH_SUFFIX,
         JSON.stringify({ origin, bytes, isWhole } satisfies Metadata),
       );
-      await rename(path + SCRATCH_SUFFIX, path + METADATA_SUFFIX);
+      renameSync(path + SCRATCH_SUFFIX, path + METADATA_SUFFIX);
     });
     this.#checkpoint = checkpoint;
     void checkpoint.then(() => {

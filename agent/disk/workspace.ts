@@ -3,7 +3,6 @@ import { readdir, rename, rm, unlink } from "node:fs/promises";
 import { join } from "node:path";
 import { codeOf } from "../../core/base/errors.ts";
 import { Cleanup, type Closable } from "../../core/platform/cleanup.ts";
-import { removeFile } from "../../core/platform/files.ts";
 import { childPath } from "../../core/platform/tree-names.ts";
 
 /** This length, plus the root and one more name, is within every system's limit on a path. */
@@ -65,7 +64,7 @@ export async function removeTree(root: string): Promise<void> {
     for (const name of await readdir(directory, "buffer")) {
       let path: string | Buffer = childPath(directory, name);
       // Deno can't unlink a name that is not UTF-8, but the recursive `rm` below removes it.
-      const remains = await removeFile(path).then(
+      const remains = await unlink(path).then(
         () => false,
         (error: unknown) => codeOf(error) !== "ENOENT",
       );

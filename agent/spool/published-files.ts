@@ -4,7 +4,7 @@ import { link, rename, unlink } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { causeOf, codeOf } from "../../core/base/errors.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
-import { removeFile, sha256OfFile } from "../../core/platform/files.ts";
+import { sha256OfFile } from "../../core/platform/files.ts";
 import { shareEventLoop } from "../../core/platform/time-slices.ts";
 import { treeEntries } from "../../core/platform/tree-entries.ts";
 import type { Reason } from "./files-left.ts";
@@ -105,8 +105,7 @@ export async function deletePublishedFiles(
     const stats = await plainFileAt(path);
     if (!stats) continue;
     const reason =
-      writers.get(path) ??
-      (matches(stats, file) ? await refusalOf(removeFile(path)) : BEING_WRITTEN);
+      writers.get(path) ?? (matches(stats, file) ? await refusalOf(unlink(path)) : BEING_WRITTEN);
     if (reason)
       undeleted.push({ ...file, path: await restore(path, file.path), reason, isUnchanged: false });
   }

@@ -1,14 +1,5 @@
 import { createHash, randomUUID } from "node:crypto";
-import {
-  closeSync,
-  linkSync,
-  lstatSync,
-  openSync,
-  readSync,
-  statSync,
-  unlinkSync,
-  writeFileSync,
-} from "node:fs";
+import { closeSync, linkSync, openSync, readSync, statSync, writeFileSync } from "node:fs";
 import {
   constants,
   copyFile,
@@ -17,7 +8,6 @@ import {
   readFile,
   rename,
   rm,
-  unlink,
   writeFile,
 } from "node:fs/promises";
 import { homedir } from "node:os";
@@ -192,13 +182,6 @@ export async function writeNewFile(path: string, content: Chunks, mode?: number)
     yield* chunks;
   };
   await writeFile(path, whole(), { mode, flag: "wx" }).finally(() => chunks.return());
-}
-
-/** Removes a name. A large file goes through the thread pool, since freeing its blocks takes long. */
-export async function removeFile(path: string | Buffer): Promise<void> {
-  await shareEventLoop();
-  if (lstatSync(path).size <= SMALL_FILE_BYTES_MAX) unlinkSync(path);
-  else await unlink(path);
 }
 
 function becameShorter(path: string | Buffer): Error {

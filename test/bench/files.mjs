@@ -15,7 +15,9 @@ const { values: flags } = parseArgs({
 const bench = new Bench(flags.runtime);
 const WORK = join(bench.directory, "data/agent/work");
 const workspacesAreGone = () =>
-  until("the agent to clean up", async () => readdirSync(WORK).length === 0);
+  until("the agent to clean up", async () => readdirSync(WORK).length === 0, {
+    timeoutMs: 300_000,
+  });
 
 try {
   bench.showMachine();
