@@ -45,7 +45,7 @@ const UPLOAD_BYTES_PER_MS_MIN = 4;
 const BACKOFF = { firstMs: 250, maxMs: 2000 };
 const CHUNK_BYTES = 256 * 1024;
 
-/** The orchestrator closes a connection after five idle seconds, and the client must do so first. */
+/** A server or a proxy may close a connection after five idle seconds, and the client must do so first. */
 const IDLE_MS_MAX = 4000;
 
 const NO_WEBSOCKET = new DunlinError(

@@ -14,12 +14,6 @@ const PAGE_SIZE = 1000;
 /** Space for the small files that LevelDB makes when it opens. */
 const OPENING_BYTES = 64 * KiB;
 
-/**
- * Level copies a batch's options for each operation, and adds these keys to the copy. On Node 20, that
- * takes several times as long as the write itself, unless the options have the keys already.
- */
-const OPERATION_KEYS = { type: "", key: "", value: "", keyEncoding: "utf8", valueEncoding: "json" };
-
 /** Sizes in bytes. LevelDB's defaults are 8 and 4 MiB. */
 interface Buffers {
   cacheSize: number;
@@ -99,12 +93,12 @@ export async function openLevelStore(directory: string, buffers?: Buffers): Prom
     async commit(changes: readonly Change[], { sync }: { sync: boolean }): Promise<void> {
       try {
         await healthy();
-        const operations = changes.map(({ key, value }) =>
-          value === undefined
-            ? { type: "del" as const, key }
-            : { type: "put" as const, key, value },
-        );
-        await db.batch(operations, { ...OPERATION_KEYS, sync });
+        // A chained batch costs less than an array of operations, whose options Level copies for each.
+        const batch = db.batch();
+        for (const { key, value } of changes)
+          if (value === undefined) batch.del(key);
+          else batch.put(key, value);
+        await batch.write({ sync });
       } catch (error) {
         needsReopening = !isClosed;
         throw new CommitRefused(error);

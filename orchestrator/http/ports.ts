@@ -12,6 +12,9 @@ import { ONLY_WEBSOCKETS } from "./websocket-upgrade.ts";
 
 export const LOOPBACK = "127.0.0.1";
 
+/** With Node's 5 s, a busy orchestrator would often close a connection on which a request is waiting. */
+const KEEP_ALIVE_MS = 30_000;
+
 export interface ApiListener {
   apiHost: string;
   apiPort: number;
@@ -40,7 +43,7 @@ export function createApiServer(tls: ApiListener["apiTls"], clock: Clock): HttpS
 
 function createPlainOrSecure(tls: ApiListener["apiTls"]): HttpServer {
   // The port's budget enforces the deadlines. Node's own timeout would abort a slow upload.
-  const settings = { ...ONLY_WEBSOCKETS, requestTimeout: 0 };
+  const settings = { ...ONLY_WEBSOCKETS, requestTimeout: 0, keepAliveTimeout: KEEP_ALIVE_MS };
   if (!tls) return createHttpServer(settings);
   try {
     return createHttpsServer({ ...settings, ...tls });

@@ -174,8 +174,10 @@ const toleration: z.ZodType<Toleration> = fields({
   Effect: oneOf(TAINT_EFFECTS).optional().describe("If absent, any effect is tolerated"),
 });
 
+const knownJobType: z.ZodType<JobSpec["Type"]> = oneOf(JOB_TYPES);
+
 const jobType: z.ZodType<JobSpec["Type"]> = outlined(z.unknown(), (writer) =>
-  writer.of(oneOf(JOB_TYPES)),
+  writer.of(knownJobType),
 ).transform((type, context) =>
   type === undefined
     ? addProblem(
@@ -183,7 +185,7 @@ const jobType: z.ZodType<JobSpec["Type"]> = outlined(z.unknown(), (writer) =>
         "is missing",
         "Write Type: batch to run it once, or ops, service, daemon or workflow.",
       )
-    : parsePart(oneOf(JOB_TYPES), type, context),
+    : parsePart(knownJobType, type, context),
 );
 
 function unlessEmpty<T>(all: T[]): T[] | undefined {

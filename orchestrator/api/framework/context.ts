@@ -56,11 +56,14 @@ export interface Services extends Orchestrator {
   tunnels: Tunnels;
 }
 
+/** Without a reason, each abort would build an error and its stack. */
+const CLOSED = new DOMException("The connection is closed", "AbortError");
+
 /** A signal that aborts when the client disconnects or the response has been sent. */
 export function disconnectSignal({ env }: RouteContext): AbortSignal {
   const controller = new AbortController();
   const { outgoing } = env;
-  if (outgoing.destroyed) controller.abort();
-  outgoing.once("close", () => controller.abort());
+  if (outgoing.destroyed) controller.abort(CLOSED);
+  outgoing.once("close", () => controller.abort(CLOSED));
   return controller.signal;
 }
