@@ -7,7 +7,7 @@ const EXAMPLES = [
   "dunlin agent install --join TOKEN --allow-path /var/log/app --group adm --allow-upgrade",
   "dunlin agent first-boot --data-dir /var/lib/dunlin",
   "dunlin run summary.js --node pi-7 --node pi-9 -- --since 24h",
-  "dunlin run summary.js < readings.csv",
+  "dunlin run count.js < readings.csv",
   "dunlin run summarise.wasm -u readings.csv -- /inputs/readings.csv",
   "dunlin run grep --all -s site=oslo -i /var/log/app:/in -- -i error",
   "dunlin run alpine --name clock -- date",
