@@ -6,11 +6,13 @@ import type { Vitals } from "../../../core/model/node.ts";
 import { NO_TRIGGER_STATS, type TriggerStats } from "../../../core/model/trigger.ts";
 import { VERSION } from "../../../core/platform/package.ts";
 import type { Pace } from "../../fleet/trigger-activity.ts";
+import type { PoolMember } from "../../scheduler/queries/pool-members.ts";
 import { poolShares } from "../../scheduler/queries/pool-shares.ts";
 import { DEFAULT_DELAYS, scalingSignals } from "../../scheduler/queries/scaling.ts";
 import type { Services } from "../framework/context.ts";
 import type { AddRoute } from "../framework/operation.ts";
 import { mapSlices, slicesOf, textResponse } from "../framework/slices.ts";
+import { readPoolMembers } from "../views/pool-members.ts";
 import { type Labels, type Metric, metricsOver } from "../views/prometheus.ts";
 import { triggerStatsOf, wholeSeconds } from "../views/trigger-stats.ts";
 import { warningsOf } from "../views/warnings.ts";
@@ -23,6 +25,7 @@ export function metricsRoutes(add: AddRoute, services: Services): void {
 
   async function* scrape(): Text {
     yield await registry.metrics();
+    const members = await readPoolMembers(services.writer);
     for (const part of [
       ownMetrics,
       jobMetrics,
@@ -32,7 +35,7 @@ export function metricsRoutes(add: AddRoute, services: Services): void {
       scalingMetrics,
     ]) {
       await setImmediate();
-      yield* part(services);
+      yield* part(services, members);
     }
   }
 
@@ -224,8 +227,8 @@ async function* triggerMetrics({ writer, triggerActivity, now }: Services): Text
   yield* metricsOver(samples.flat(), ({ labels }) => labels, TRIGGER_METRICS);
 }
 
-async function* queueMetrics({ writer }: Services): Text {
-  const shares = poolShares(writer.state).flatMap(({ pool, queues }) =>
+async function* queueMetrics({ writer }: Services, members: PoolMember[]): Text {
+  const shares = poolShares(writer.state, members).flatMap(({ pool, queues }) =>
     queues.map((share) => ({ ...share, pool })),
   );
   yield* metricsOver(shares, ({ queue, pool }) => ({ queue: queue.name, pool }), [
@@ -239,8 +242,8 @@ async function* queueMetrics({ writer }: Services): Text {
   ]);
 }
 
-async function* scalingMetrics({ writer, now }: Services): Text {
-  const signals = scalingSignals(writer.state, now().steadyMs, DEFAULT_DELAYS);
+async function* scalingMetrics({ writer, now }: Services, members: PoolMember[]): Text {
+  const signals = scalingSignals(writer.state, now().steadyMs, DEFAULT_DELAYS, members);
   yield* metricsOver(signals, ({ pool }) => ({ pool }), [
     ["pool_nodes_wanted", "Extra nodes that waiting work needs", ({ nodesWanted }) => nodesWanted],
   ]);

@@ -23,6 +23,7 @@ import { idOf } from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
 import { durationSchema, NAMESPACE, namespaceFilter, parameter } from "../framework/parameters.ts";
 import { jobViewer } from "../views/jobs.ts";
+import { readPoolMembers } from "../views/pool-members.ts";
 
 type NodeDuration = { NodeID: string; Seconds: number };
 
@@ -43,7 +44,8 @@ const queueFields = fields(QUEUE_FIELDS);
 
 /** Queues, their shares of each pool, and what an autoscaler needs to know. */
 export function queueRoutes(add: AddRoute, { queues, writer, now }: Services): void {
-  function describe(c: RouteContext, queue: Queue): QueueReply {
+  async function describe(c: RouteContext, queue: Queue): Promise<QueueReply> {
+    const members = await readPoolMembers(writer);
     const { state } = writer;
     const isListed = namespaceFilter(c);
     const waiting = [...state.waiting.lanes()]
@@ -58,7 +60,7 @@ export function queueRoutes(add: AddRoute, { queues, writer, now }: Services): v
       .flatMap((jobs) => jobs.slice(0, WAITING_SHOWN_MAX))
       .sort(inQueueOrder);
     return {
-      Queue: queueView(queue, poolShares(state)),
+      Queue: queueView(queue, poolShares(state, members)),
       Waiting: shown
         .map((job) => state.job(job.id) ?? job)
         .map(jobViewer(state, now(), { isList: true })),
@@ -69,14 +71,15 @@ export function queueRoutes(add: AddRoute, { queues, writer, now }: Services): v
     id: "listQueues",
     summary: "Each queue's share and usage, and each pool's",
     reply: "QueueListing",
-    handle() {
-      const pools = poolShares(writer.state);
+    async handle() {
+      const members = await readPoolMembers(writer);
+      const pools = poolShares(writer.state, members);
       const all = [...writer.state.queues()].sort((a, b) => (a.name < b.name ? -1 : 1));
       return {
         Items: all.map((queue) => queueView(queue, pools)),
-        Pools: pools.map(({ pool, nodes, capacity, outside, queues: shares }) => ({
+        Pools: pools.map(({ pool, nodeCount, capacity, outside, queues: shares }) => ({
           Name: pool,
-          Nodes: nodes.length,
+          Nodes: nodeCount,
           Capacity: capacity,
           Used: sumResources(shares.map(({ used }) => used)),
           Outside: outside,
@@ -127,11 +130,13 @@ export function queueRoutes(add: AddRoute, { queues, writer, now }: Services): v
       "For each pool, how many more nodes the waiting work needs, and which are idle or gone",
     parameters: [IDLE_FOR, DISCONNECTED_FOR],
     reply: "ScalingReply",
-    handle(c) {
-      const signals = scalingSignals(writer.state, now().steadyMs, {
+    async handle(c) {
+      const delays = {
         idleMs: IDLE_FOR.of(c) ?? DEFAULT_DELAYS.idleMs,
         disconnectedMs: DISCONNECTED_FOR.of(c) ?? DEFAULT_DELAYS.disconnectedMs,
-      });
+      };
+      const members = await readPoolMembers(writer);
+      const signals = scalingSignals(writer.state, now().steadyMs, delays, members);
       return {
         Items: signals.map(({ pool, nodeCount, nodesWanted, waiting, idle, disconnected }) => ({
           Pool: pool,

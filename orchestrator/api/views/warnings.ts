@@ -54,6 +54,7 @@ function crashLoops(job: Job, executions: Execution[], { steadyMs }: Moment): Wa
   const endedSlots = new Set(
     executions.filter((each) => !isLive(each)).map((each) => slotOf(job.spec, each)),
   );
+  if (endedSlots.size === 0) return [];
   const runs = executions
     .filter((each) => endedSlots.has(slotOf(job.spec, each)))
     .filter(

@@ -1,13 +1,6 @@
 import { groupBy } from "../../../core/base/group-by.ts";
 import type { Job } from "../../../core/model/job.ts";
-import type { Node } from "../../../core/model/node.ts";
-import {
-  DEFAULT_POOL,
-  dominantShare,
-  poolOf,
-  type Queue,
-  queueOf,
-} from "../../../core/model/queue.ts";
+import { dominantShare, type Queue, queueOf } from "../../../core/model/queue.ts";
 import {
   addResources,
   amountOf,
@@ -21,6 +14,7 @@ import {
 import type { Snapshot } from "../plan/snapshot.ts";
 import { defaultPoolOf, hasUseForCapacity } from "../plan/waiting-queue.ts";
 import { unplacedIn } from "./node-backlog.ts";
+import { membersByPool, type PoolMember, poolMembers } from "./pool-members.ts";
 
 /** One queue in one pool. A share is the largest fraction of any one of the pool's resources. */
 export interface QueueShare {
@@ -35,38 +29,24 @@ export interface QueueShare {
 
 export interface PoolShares {
   pool: string;
-  nodes: Node[];
+  nodeCount: number;
   /** The capacity of the nodes that are connected or hold work. */
   capacity: Resources;
   outside: Resources;
   queues: QueueShare[];
 }
 
-export function membersByPool(snapshot: Snapshot): Map<string, Node[]> {
-  const nodes = snapshot.nodeIds().flatMap((id) => snapshot.node(id) ?? []);
-  const pools = groupBy(
-    nodes.filter(({ membership }) => membership === "APPROVED"),
-    ({ info }) => poolOf(info),
-  );
-  const named = [...snapshot.waiting.lanes()].map(({ jobs }) => defaultPoolOf(jobs[0] as Job));
-  for (const pool of pools.size === 0 ? [DEFAULT_POOL, ...named] : named)
-    pools.set(pool, pools.get(pool) ?? []);
-  return new Map([...pools].sort(([a], [b]) => (a < b ? -1 : 1)));
-}
-
 /** How each pool is divided now. This reads every waiting job, so it is for reports and not for scheduling. */
-export function poolShares(snapshot: Snapshot): PoolShares[] {
+export function poolShares(
+  snapshot: Snapshot,
+  members: PoolMember[] = poolMembers(snapshot),
+): PoolShares[] {
   const lanes = groupBy([...snapshot.waiting.lanes()].filter(hasUseForCapacity), ({ jobs }) =>
     queueAndPoolOf(jobs[0] as Job),
   );
-  return [...membersByPool(snapshot)].map(([pool, nodes]) => {
-    const present = nodes.filter(
-      ({ id }) => snapshot.presence(id).connected || snapshot.usage(id).executions > 0,
-    );
-    const capacity = sumResources(present.map(({ info }) => info.capacity));
-    const outside = sumResources(
-      present.map(({ id }) => ({ ...NO_RESOURCES, ...snapshot.presence(id).vitals?.outside })),
-    );
+  return membersByPool(snapshot, members).map(([pool, own]) => {
+    const capacity = sumResources(own.map((member) => member.capacity));
+    const outside = sumResources(own.map((member) => member.outside));
     const queues = [...snapshot.queues()].map((queue): QueueShare => {
       let [waiting, waitingJobs] = [NO_RESOURCES, 0];
       for (const lane of lanes.get(`${queue.name}/${pool}`) ?? []) {
@@ -91,7 +71,7 @@ export function poolShares(snapshot: Snapshot): PoolShares[] {
       };
     });
     divide(queues, capacity);
-    return { pool, nodes, capacity, outside, queues };
+    return { pool, nodeCount: own.length, capacity, outside, queues };
   });
 }
 

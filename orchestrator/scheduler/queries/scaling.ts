@@ -25,7 +25,7 @@ import type { Snapshot } from "../plan/snapshot.ts";
 import { defaultPoolOf } from "../plan/waiting-queue.ts";
 import { EPSILON } from "../sharing/fair-share.ts";
 import { unplacedByJob } from "./node-backlog.ts";
-import { membersByPool } from "./pool-shares.ts";
+import { membersByPool, type PoolMember, poolMembers } from "./pool-members.ts";
 
 export interface ScalingSignal {
   pool: string;
@@ -69,23 +69,21 @@ export function scalingSignals(
   snapshot: Snapshot,
   nowMs: number,
   delays: ScalingDelays,
+  members: PoolMember[] = poolMembers(snapshot),
 ): ScalingSignal[] {
   const waiting = groupBy(waitingBatches(snapshot), ({ pool }) => pool);
-  return [...membersByPool(snapshot)].map(([pool, nodes]) => {
+  return membersByPool(snapshot, members).map(([pool, own]) => {
+    const nodes = own.map(({ node }) => node);
     const batches = waiting.get(pool) ?? [];
     const { nodesWanted, countedOn } = nodesFor(snapshot, batches, nodes);
-    const lasting = (since: (node: Node) => number | undefined, leastMs: number): NodeDuration[] =>
-      nodes
-        .map((node) => ({
-          nodeId: node.id,
-          forMs: nowMs - (since(node) ?? Number.POSITIVE_INFINITY),
+    const lasting = (since: "idleSinceMs" | "silentSinceMs", leastMs: number): NodeDuration[] =>
+      own
+        .map((member) => ({
+          nodeId: member.node.id,
+          forMs: nowMs - (member[since] ?? Number.POSITIVE_INFINITY),
         }))
         .filter(({ forMs }) => forMs >= leastMs)
         .sort((a, b) => b.forMs - a.forMs);
-    const silentSince = ({ id }: Node): number | undefined => {
-      const { connected, sinceSteadyMs } = snapshot.presence(id);
-      return connected ? undefined : sinceSteadyMs;
-    };
     return {
       pool,
       nodeCount: nodes.length,
@@ -93,25 +91,10 @@ export function scalingSignals(
       waiting: sumResources(
         batches.map(({ needs, count }) => multiplyResources(needs.resources, count)),
       ),
-      idle: lasting((node) => idleSince(snapshot, node), delays.idleMs).filter(
-        ({ nodeId }) => !countedOn.has(nodeId),
-      ),
-      disconnected: lasting(silentSince, delays.disconnectedMs),
+      idle: lasting("idleSinceMs", delays.idleMs).filter(({ nodeId }) => !countedOn.has(nodeId)),
+      disconnected: lasting("silentSinceMs", delays.disconnectedMs),
     };
   });
-}
-
-/** Daemons don't count, since every node has them. */
-function idleSince(snapshot: Snapshot, { id }: Node): number | undefined {
-  const { connected, sinceSteadyMs } = snapshot.presence(id);
-  const isBusy = [...snapshot.executionsOn(id)].some(({ jobId }) => {
-    const job = snapshot.job(jobId);
-    return !job || !(traitsOf(job.spec).isPerNode && traitsOf(job.spec).isLongRunning);
-  });
-  const isReserved = [...snapshot.reservingJobIds(id)].length > 0;
-  return connected && !isBusy && !isReserved
-    ? Math.max(sinceSteadyMs, snapshot.workedUntil(id) ?? 0)
-    : undefined;
 }
 
 /** A new node is no help to an ops job or a daemon, or to work beyond its quota. */
