@@ -1,12 +1,21 @@
 // Real servers for the benchmarks, on loopback. They end with the bench.
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { appendFileSync, chownSync, existsSync, mkdirSync, readdirSync } from "node:fs";
+import {
+  appendFileSync,
+  chownSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  writeFileSync,
+} from "node:fs";
 import { connect } from "node:net";
 import { userInfo } from "node:os";
 import { join } from "node:path";
 import { AwsClient } from "aws4fetch";
 import pg from "pg";
+import { downTopic, EVERY_UP_TOPIC } from "../../dist/core/protocol/topics.js";
 import { COMMAND, freePort, until } from "./harness.mjs";
 
 // Debian keeps these off an ordinary user's PATH.
@@ -62,8 +71,8 @@ export async function startMosquitto(bench, settingsPath, port) {
 }
 
 /** The broker of the fleet whose keys are in that directory. It may be started again and again. */
-export async function fleetBroker(bench, dataDir = "data") {
-  const [directory, port] = [join(bench.directory, "broker"), await freePort()];
+export async function fleetBroker(bench, dataDir = "data", name = "broker") {
+  const [directory, port] = [join(bench.directory, name), await freePort()];
   const flags = [
     "--port",
     port,
@@ -78,7 +87,36 @@ export async function fleetBroker(bench, dataDir = "data") {
   const path = join(directory, "mosquitto.conf");
   // Started by root, it would otherwise become a user who can't read its key.
   appendFileSync(path, `user ${userInfo().username}\nlog_dest none\n`);
-  return { url: `mqtts://127.0.0.1:${port}`, start: () => startMosquitto(bench, path, port) };
+  return {
+    url: `mqtts://127.0.0.1:${port}`,
+    directory,
+    port,
+    start: () => startMosquitto(bench, path, port),
+  };
+}
+
+/** Makes one broker pass its nodes' messages to and from the main one, as the client with that identity. */
+export function bridge({ directory }, main, { keyId, key, cert }) {
+  const acl = join(main.directory, "acl");
+  const rules = `user ${keyId}\ntopic write ${EVERY_UP_TOPIC}\ntopic read ${downTopic("+")}`;
+  writeFileSync(acl, `${rules}\n\n${readFileSync(acl)}`);
+  writeFileSync(join(directory, "bridge.key"), key);
+  writeFileSync(join(directory, "bridge.crt"), cert);
+  const settings = [
+    "connection main",
+    `address 127.0.0.1:${main.port}`,
+    `topic ${EVERY_UP_TOPIC} out`,
+    `topic ${downTopic("+")} in`,
+    "cleansession true",
+    "notifications false",
+    "restart_timeout 1",
+    `bridge_cafile ${join(directory, "ca.crt")}`,
+    `bridge_certfile ${join(directory, "bridge.crt")}`,
+    `bridge_keyfile ${join(directory, "bridge.key")}`,
+    // A broker's certificate has a fixed name and no address. The fleet's authority is still checked.
+    "bridge_insecure true",
+  ];
+  appendFileSync(join(directory, "mosquitto.conf"), `${settings.join("\n")}\n`);
 }
 
 export async function startPostgres(bench) {

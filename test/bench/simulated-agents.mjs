@@ -3,6 +3,7 @@
 import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { setImmediate as breathe } from "node:timers/promises";
+import { createSecureContext } from "node:tls";
 import { startAgent } from "../../dist/agent/agent.js";
 import { FileCache } from "../../dist/agent/cache/file-cache.js";
 import { filesEngine } from "../../dist/agent/engines/files/files-engine.js";
@@ -74,13 +75,15 @@ async function withRealFiles(name, credentials) {
 }
 
 for (const { name, keyId, key, cert } of nodes) {
+  // Parsing the keys again at each attempt to connect would take most of this process's time.
+  const credentials = { secureContext: createSecureContext({ ca, cert, key }) };
   await startAgent({
     ...platform,
     name,
     keyId,
     info,
     store: storeInMemory(),
-    dial: mqttDialer(keyId, () => ({ brokerUrl, credentials: { ca, cert, key } })),
+    dial: mqttDialer(keyId, () => ({ brokerUrl, credentials })),
     readInfo: async () => info,
     readVitals: async () => ({ load: 0.1, temperatureC: 45 }),
     policies: [],

@@ -3,9 +3,9 @@ import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { systemClock } from "../../dist/core/platform/clock.js";
 import { openLevelStore } from "../../dist/core/platform/level-store.js";
-import { keyIdOf, newKeyPair } from "../../dist/core/protocol/keys.js";
 import { openAuthority } from "../../dist/orchestrator/access/authority.js";
 import { keys, STORE_DIRECTORY } from "../../dist/orchestrator/state/layout.js";
+import { identityMaker } from "./simulated-identities.mjs";
 
 const INFO = {
   version: "0",
@@ -27,16 +27,8 @@ const INFO = {
 export async function enrol(directory, count) {
   mkdirSync(directory, { recursive: true, mode: 0o700 });
   const authority = await openAuthority(directory, systemClock);
-  const nodes = [];
-  while (nodes.length < count) {
-    const { publicKey, key } = newKeyPair();
-    nodes.push({
-      name: `n${nodes.length}`,
-      keyId: keyIdOf(publicKey),
-      key,
-      cert: await authority.certify(publicKey),
-    });
-  }
+  const newIdentity = await identityMaker(authority, directory);
+  const nodes = Array.from({ length: count }, (_, at) => ({ name: `n${at}`, ...newIdentity() }));
   const store = await openLevelStore(join(directory, STORE_DIRECTORY));
   const record = { membership: "APPROVED", info: INFO, infoRevision: 1, reportsAcked: 0 };
   await store.commit(
@@ -47,5 +39,5 @@ export async function enrol(directory, count) {
     { sync: true },
   );
   await store.close();
-  return { ca: authority.caCertificate, info: INFO, nodes };
+  return { ca: authority.caCertificate, info: INFO, nodes, newIdentity };
 }
