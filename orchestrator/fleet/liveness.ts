@@ -4,6 +4,9 @@ import { REDIAL_MS_MAX, SILENCE_MS_MAX } from "../../core/protocol/messages.ts";
 import type { Moment } from "../scheduler/plan/evaluation.ts";
 import { VitalsHistory } from "./vitals-history.ts";
 
+/** In a fleet where some node arrives every minute, a dead node must still be taken for lost. */
+const GRACE_MS_MAX = 600_000;
+
 /** Which nodes are connected, and since when. */
 export class Liveness {
   readonly vitals = new VitalsHistory();
@@ -11,10 +14,12 @@ export class Liveness {
   readonly #now: () => Moment;
   readonly #nodes = new Map<string, { presence: Presence; alarm: Alarm }>();
   #defaultPresence: Presence;
+  #resetSteadyMs: number;
 
   constructor(clock: Clock, now: () => Moment) {
     this.#clock = clock;
     this.#now = now;
+    this.#resetSteadyMs = now().steadyMs;
     this.#defaultPresence = this.#initialPresence(SILENCE_MS_MAX);
   }
 
@@ -22,6 +27,7 @@ export class Liveness {
   reset({ hasBroker }: { hasBroker: boolean }): void {
     this.close();
     this.#nodes.clear();
+    this.#resetSteadyMs = this.#now().steadyMs;
     this.#defaultPresence = this.#initialPresence(
       hasBroker ? SILENCE_MS_MAX : Number.POSITIVE_INFINITY,
     );
@@ -86,8 +92,9 @@ export class Liveness {
   #extendGrace(): void {
     const { steadyMs } = this.#now();
     const { sinceSteadyMs } = this.#defaultPresence;
-    if (sinceSteadyMs > steadyMs && sinceSteadyMs < steadyMs + REDIAL_MS_MAX)
-      this.#defaultPresence = { ...this.#defaultPresence, sinceSteadyMs: steadyMs + REDIAL_MS_MAX };
+    const untilMs = Math.min(steadyMs + REDIAL_MS_MAX, this.#resetSteadyMs + GRACE_MS_MAX);
+    if (sinceSteadyMs > steadyMs && sinceSteadyMs < untilMs)
+      this.#defaultPresence = { ...this.#defaultPresence, sinceSteadyMs: untilMs };
   }
 
   #set(nodeId: string, connected: boolean): Alarm {

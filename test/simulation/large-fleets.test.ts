@@ -116,3 +116,54 @@ test("an ops job skips no node of a large fleet that is still finding a restarte
   await fleet.time.advance(30 * SECOND);
   expect(fleet.job(jobId).message).toBe("120 of 120 nodes completed");
 });
+
+test("nodes that keep arriving after a restart do not put off the loss of a dead node for ever", async () => {
+  const fleet = await SimulatedFleet.start(1, 18);
+  const id = await fleet.submit({ ms: 1e12, Disconnect: { ReplaceAfter: "10s" } });
+  await fleet.time.advance(SECOND);
+  fleet.crash(fleet.hub);
+  for (const node of fleet.nodes) fleet.crash(node);
+  await fleet.boot(fleet.hub);
+  for (const node of fleet.nodes.filter((each) => each.id !== fleet.executions(id)[0].nodeId)) {
+    await fleet.time.advance(40 * SECOND);
+    await fleet.boot(node);
+  }
+  expect(fleet.executions(id).map(({ state }) => state)).toEqual(["Failed", "Running"]);
+});
+
+test.each([3, 12])(
+  "a slot that waits for its node and then for quota runs, with %i nodes",
+  async (count) => {
+    const fleet = await SimulatedFleet.start(1, count);
+    await fleet.setQueue("other", {});
+    await fleet.setQueue("default", { quota: { CPU: 0.5 } });
+    await fleet.submit({ Type: "ops", Nodes: ["n0"], Queue: "other", CPU: 1, ms: 1500 });
+    const ids = [await fleet.submit({ Type: "ops" }), await fleet.submit({ Type: "ops" })];
+    await fleet.time.advance(30 * SECOND);
+    expect(ids.map((id) => fleet.job(id).state)).toEqual(["Completed", "Completed"]);
+  },
+);
+
+test("a large fleet places and refuses jobs as a small one does", async () => {
+  const fleet = await SimulatedFleet.start(1, NODES, {}, (index) => ({
+    labels: { site: `s${index}` },
+    lacksPath: index !== 7,
+    info: { allowedPaths: index === 7 ? ["/data"] : ["/other"] },
+  }));
+  const run = async (job) => {
+    const id = await fleet.submit(job);
+    await fleet.time.advance(4 * SECOND);
+    return { ...fleet.job(id), nodeIds: fleet.executions(id).map(({ nodeId }) => nodeId) };
+  };
+  const Constraints = ["favour_site=s9"];
+  const retried = await run({ Constraints, exitCode: 1, Retry: { Attempts: 1, Backoff: "1s" } });
+  expect(retried.nodeIds.map((id) => id === "n9")).toEqual([true, false]);
+  const spread = await run({ Constraints, Count: 3, CPU: 0.1 });
+  expect([spread.nodeIds[0], new Set(spread.nodeIds).size]).toEqual(["n9", 3]);
+  expect((await run({ Constraints, bids: true })).nodeIds[0]).toBe("n7");
+  const unfit = await run({ Constraints: ["site=s250"], needs: { GPU: 1 } });
+  expect(unfit.message).toContain("n250 offers 0 GPU");
+
+  await fleet.setQueue("default", { quota: { CPU: 0.1 } });
+  expect((await run({ Type: "ops" })).state).toBe("Failed");
+});

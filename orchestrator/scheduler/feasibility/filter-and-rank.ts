@@ -145,8 +145,11 @@ type Penalty = (view: NodeView, job: Job, past: Execution[], needs: Needs) => nu
 const mayLackFeatures: Penalty = ({ node }, _job, _past, { wasmFeatures }) =>
   Number(wasmFeatures.length > 0 && !node.info.wasm);
 
-const pastFailures: Penalty = (_view, _job, past) =>
-  past.filter(({ failure, refusal }) => failure ?? refusal).length;
+export function hasFailedOrRefused({ failure, refusal }: Execution): boolean {
+  return failure !== undefined || refusal !== undefined;
+}
+
+const pastFailures: Penalty = (_view, _job, past) => past.filter(hasFailedOrRefused).length;
 
 /** Whether the node has a `PreferNoSchedule` taint that the job does not tolerate. */
 export function isAvoided({ node }: NodeView, { spec }: Job): boolean {

@@ -4,6 +4,7 @@ import { matchesAll, preferencesOf } from "../../../core/model/selectors.ts";
 import type { Draft, NodeView } from "../plan/draft.ts";
 import { needsOfJob } from "../plan/job-needs.ts";
 import {
+  type Condition,
   conditionsOf,
   labelConditionsOf,
   type NodeLists,
@@ -12,7 +13,13 @@ import {
   sizeOf,
 } from "../plan/node-index.ts";
 import type { Obstacle } from "../plan/obstacle.ts";
-import { blocked, isAvoided, type NodeRanking, rankNodes } from "./filter-and-rank.ts";
+import {
+  blocked,
+  hasFailedOrRefused,
+  isAvoided,
+  type NodeRanking,
+  rankNodes,
+} from "./filter-and-rank.ts";
 
 /** A search ranks at least this many nodes, so that the best of them is nearly the best of all. */
 const SAMPLED_NODES_MIN = 32;
@@ -45,35 +52,44 @@ export function searchNodes(draft: Draft, job: Job, search: Search = {}): NodeRa
 
   const [preferences, paths] = [preferencesOf(job.spec.Constraints), pathConditionsOf(job.spec)];
   const required = conditionsOf(needs);
-  const desired = [...labelConditionsOf(preferences), ...paths];
   const allowsPaths = (nodeId: string): boolean => {
     const info = draft.nodeRecord(nodeId)?.info;
     return info !== undefined && seemsToAllow(info, paths);
   };
-  const isUsable = (view: NodeView): boolean =>
-    !isExcluded?.(view.node.id) && !isAvoided(view, job);
+  const failures = draft.executionsOf(job.id).filter(hasFailedOrRefused);
+  const failedOn = new Set(failures.map(({ nodeId }) => nodeId));
+  const isGood = (view: NodeView): boolean =>
+    !isExcluded?.(view.node.id) && !failedOn.has(view.node.id) && !isAvoided(view, job);
+  const isGoodWithPaths = (view: NodeView): boolean => isGood(view) && allowsPaths(view.node.id);
   const isIdeal = (view: NodeView): boolean =>
-    isUsable(view) && matchesAll(view.node.info.labels, preferences) && allowsPaths(view.node.id);
+    isGoodWithPaths(view) && matchesAll(view.node.info.labels, preferences);
   // Packing needs the fullest node of all.
-  const wanted = job.spec.Placement === "pack" ? Number.POSITIVE_INFINITY : count;
+  let wanted = job.spec.Placement === "pack" ? Number.POSITIVE_INFINITY : count;
 
   const scan = new Scan(draft, job, needs, SAMPLED_NODES_MIN + 2 * count, mayGiveUp);
-  const listsFor = (conditions: string[][]): NodeLists =>
+  const listsFor = (conditions: Condition[]): NodeLists =>
     snapshot.nodeIndex.narrowest(conditions) ?? [snapshot.nodeIds()];
-  scan.through(listsFor([...required, ...desired]), isIdeal, wanted);
+  scan.through(
+    listsFor([...required, ...paths, ...labelConditionsOf(preferences)]),
+    isIdeal,
+    wanted,
+  );
+  if (preferences.length > 0 && scan.ranked.filter(isIdeal).length < count) {
+    // Any node may be the one that meets the most preferences.
+    if (preferences.length > 1) wanted = Number.POSITIVE_INFINITY;
+    scan.through(listsFor([...required, ...paths]), isGoodWithPaths, wanted);
+  }
   // A node that allows the paths is worth waiting for, since the others nearly always refuse.
-  const awaitsPaths =
-    paths.length > 0 &&
-    (scan.ranked.some(({ node }) => !isExcluded?.(node.id) && allowsPaths(node.id)) ||
-      scan.obstacles.some(({ nodeId, final }) => !final && allowsPaths(nodeId)));
-  if (desired.length > 0 && !scan.ranked.some(isIdeal) && (!awaitsPaths || preferences.length > 0))
-    scan.through(
-      listsFor(awaitsPaths ? [...required, ...paths] : required),
-      isUsable,
-      preferences.length > 1 ? Number.POSITIVE_INFINITY : wanted,
-    );
-  // A few nodes that don't fit give the reasons, if the index knows of none that does.
-  if (scan.seen.size === 0) scan.add(snapshot.nodeIds().slice(0, SAMPLED_NODES_MIN));
+  const mayGetPaths = (): boolean =>
+    scan.ranked.some(({ node }) => !isExcluded?.(node.id) && allowsPaths(node.id)) ||
+    scan.obstacles.some(({ nodeId, final }) => !final && allowsPaths(nodeId));
+  if (paths.length > 0 && !mayGetPaths()) scan.through(listsFor(required), isGood, wanted);
+  // If no node fits, those that the job is meant for give the most useful reasons.
+  if (scan.ranked.length === 0 && scan.obstacles.every(({ final }) => final)) {
+    const meantFor = listsFor(labelConditionsOf(needs.constraints));
+    const lists = sizeOf(meantFor) > 0 ? meantFor : [snapshot.nodeIds()];
+    for (const nodeIds of lists) scan.add(nodeIds.slice(0, SAMPLED_NODES_MIN));
+  }
 
   const ranked = scan.isInOrder ? scan.ranked : rankNodes(draft, job, scan.ranked, needs).ranked;
   const isPartial = ranked.length === 0 && !scan.hasGivenUp && scan.seen.size < snapshot.nodeCount;
@@ -110,15 +126,15 @@ class Scan {
     this.add([...draft.everFreedNodeIds, ...draft.changedNodeIds]);
   }
 
-  /** Goes on until `wanted` of the ranked nodes count, or the lists end. */
-  through(lists: NodeLists, counts: (view: NodeView) => boolean, wanted: number): void {
+  /** Goes on until `wanted` of the ranked nodes pass `isWanted`, or the lists end. */
+  through(lists: NodeLists, isWanted: (view: NodeView) => boolean, wanted: number): void {
     const total = sizeOf(lists);
     const offset = total > 0 ? this.#draft.offsetIn(total) : 0;
     for (let [done, size] = [0, this.#firstSize]; done < total && !this.hasGivenUp; size *= 2) {
       const length = Math.min(size, total - done);
       this.add(Array.from({ length }, (_, at) => itemAt(lists, (offset + done + at) % total)));
       done += length;
-      if (this.ranked.filter(counts).length >= wanted) return;
+      if (this.ranked.filter(isWanted).length >= wanted) return;
       const isFull = this.ranked.length === 0 && this.full.length > 0 && done < total;
       this.hasGivenUp = isFull && this.#mayGiveUp?.() === true;
       this.#mayGiveUp = undefined;

@@ -21,6 +21,7 @@ import { queueDeadline, skipDeadline } from "../job/deadlines.ts";
 import type { OpenPartition } from "../job/partitions.ts";
 import type { Draft, NodeView } from "../plan/draft.ts";
 import { needsOfJob } from "../plan/job-needs.ts";
+import { pathConditionsOf } from "../plan/node-index.ts";
 import type { Obstacle } from "../plan/obstacle.ts";
 import { yieldsNode } from "../sharing/reservations.ts";
 import { dependsOnData, Offers, type OfferTarget, waveSize } from "./offers.ts";
@@ -121,7 +122,9 @@ function hasEqualJobWaiting({ snapshot }: Draft, job: Job, needs: Needs): boolea
     const [offer] = snapshot.executionsOf(first.id);
     const waitsForCapacity = !offer && kindOf(first.spec) === "batch";
     const isAhead = queueOf(first.spec) === queueOf(job.spec) && !outranks(job, first);
-    return waitsForCapacity && isAhead && isDeepStrictEqual(lane.needs, [needs]);
+    if (!waitsForCapacity || !isAhead || !isDeepStrictEqual(lane.needs, [needs])) return false;
+    // A job waits for the nodes that allow its paths, even if others are free.
+    return isDeepStrictEqual(pathConditionsOf(first.spec), pathConditionsOf(job.spec));
   });
 }
 

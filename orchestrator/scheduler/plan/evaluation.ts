@@ -80,6 +80,8 @@ export interface Evaluation {
 /** Which nodes a waiting job can use. */
 export interface Waiting {
   onlyOn?: string[];
+  /** Those of `onlyOn` where a quota is in the way. Jobs share a lane only if they agree on this too. */
+  overQuotaOn?: string[];
   /** In place of a long `onlyOn`: the ID of the job whose slot table has the nodes. */
   slotsOf?: string;
   /** The excluded nodes, each with the `infoRevision` for which it is excluded. */

@@ -68,7 +68,7 @@ export interface SlotSummary {
   dueSteadyMs: number;
 }
 
-/** The nodes whose slots must still be evaluated are those from `next` on. */
+/** An evaluation of many slots that is spread over several plans. The nodes from `next` on are still to do. */
 export interface Sweep {
   nodeIds: readonly string[];
   next: number;
@@ -135,7 +135,7 @@ export class SlotDraft {
   }
 
   /** Adds the next nodes of the sweep to the current round. */
-  sweepOn(count: number): void {
+  continueSweep(count: number): void {
     const { nodeIds = [], next = 0 } = this.changes.sweep ?? {};
     for (const nodeId of nodeIds.slice(next, next + count)) this.pending.add(nodeId);
     const isOver = next + count >= nodeIds.length;

@@ -79,11 +79,13 @@ function slotsFor(draft: Draft, job: Job, touch?: Touch): SlotDraft {
       job.id,
       new SlotDraft(undefined, { nodeIds: nodesToSweep(draft, job), next: 0 }),
     );
-    slots.sweepOn(SLOTS_AT_ONCE_MAX);
+    // A task that is larger than its quota is refused only in the plan that submits it.
+    const isRefused = whyOverQuota(draft, job, needsOfJob(job).resources)?.final;
+    slots.continueSweep(isRefused ? Number.POSITIVE_INFINITY : SLOTS_AT_ONCE_MAX);
   } else if (touch?.isOverdue) {
     for (const nodeId of slots.dueBy(draft.now.steadyMs, SLOTS_AT_ONCE_MAX))
       slots.pending.add(nodeId);
-    slots.sweepOn(SLOTS_PER_STEP);
+    slots.continueSweep(SLOTS_PER_STEP);
   }
   for (const nodeId of touch?.nodeIds ?? []) slots.pending.add(nodeId);
   return slots;
@@ -238,5 +240,7 @@ function heldMessageIn(slots: SlotDraft): string {
 
 function waitingOf({ id }: Job, slots: SlotDraft): Waiting {
   if (slots.changes.counts.temporary > NODES_IN_LANE_MAX) return { slotsOf: id };
-  return { onlyOn: [...slots.entries("temporary")].map(([nodeId]) => nodeId).sort() };
+  const onlyOn = [...slots.entries("temporary")].map(([nodeId]) => nodeId).sort();
+  const overQuotaOn = onlyOn.filter((nodeId) => slots.get(nodeId)?.obstacle?.isOverQuota);
+  return { onlyOn, overQuotaOn };
 }

@@ -37,14 +37,24 @@ export function freedCapacityTest(
       return lane.needs.some((needs) => couldRun(draft, job, needs, freed));
     };
     if (nodeIds.some(canUse)) return true;
+    const slots = awaited && draft.slotsOf(job.id);
+    const isOverQuota = (): boolean =>
+      lane.needs.every(({ resources }) => whyOverQuota(draft, job, resources));
+    // A slot that waited for its node may now wait for quota. Unless its table says so, freed quota misses it.
+    const waitsForNode = (nodeId: string): boolean => {
+      const obstacle = slots?.get(nodeId)?.obstacle;
+      return obstacle?.final === false && !obstacle.isOverQuota;
+    };
+    if (slots && nodeIds.some(waitsForNode) && isOverQuota()) return true;
     if (!queues.has(queueOf(job.spec))) return false;
     // Freed quota can be used on any node.
     const onlyByQuota = !snapshot.hasPreemptibles && !job.claim;
-    if (onlyByQuota && lane.needs.every(({ resources }) => whyOverQuota(draft, job, resources)))
+    if (onlyByQuota && isOverQuota()) return false;
+    if (onlyByQuota && slots) {
+      for (const [nodeId] of slots.entries("overQuota")) if (canUse(nodeId)) return true;
       return false;
-    const overQuota = onlyByQuota && lane.slotsOf && snapshot.slotTableOf(lane.slotsOf)?.overQuota;
-    for (const nodeId of overQuota || awaited || snapshot.nodeIds())
-      if (canUse(nodeId)) return true;
+    }
+    for (const nodeId of awaited ?? snapshot.nodeIds()) if (canUse(nodeId)) return true;
     return false;
   };
 }
