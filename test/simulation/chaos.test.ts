@@ -1,7 +1,9 @@
 import { expect, test } from "vitest";
 import { runStorm } from "./storm.ts";
 
-const SEEDS = Array.from({ length: 200 }, (_, seed) => seed);
+/** Each of these reaches a rare order of events, in which a pinned replica must not get a second copy. */
+const RARE_SEEDS = [844, 1657, 6968];
+const SEEDS = [...Array(200).keys(), ...RARE_SEEDS];
 
 // To replay one: npm run simulate -- --seed N
 test.for(SEEDS)("seed %i keeps every promise", async (seed) => {

@@ -34,7 +34,7 @@ test("a look that was put off is made up for after a crash", async () => {
   expect(fleet.job(id).state).toBe("Completed");
 });
 
-test("a sweep that a crash cuts short goes on, and no node runs the job twice", async () => {
+test("a pass that a crash cuts short goes on, and no node runs the job twice", async () => {
   const fleet = await SimulatedFleet.start(1, NODES);
   fleet.hub.disk.latencyMs = () => 10;
   const receipt = fleet.orchestrator.jobs.submit(sleepJob({ Type: "ops" }));

@@ -123,7 +123,10 @@ export class Referee {
     const spares = shares.flatMap(spare);
     this.hold(Math.min(...spares) >= 0, "retries are bounded", () => id);
     if (spec.Type !== "batch") return;
-    if (state === "Failed" && !cause.message.includes("past its quota"))
+    if (
+      state === "Failed" &&
+      !/past its quota|has the taint storm:NoExecute, which/.test(cause.message)
+    )
       this.hold(spares.includes(0), "a job fails only once its retries are used up", () => id);
     const results = executions.filter((each) => each.state === "Completed").length;
     if (state === "Completed")

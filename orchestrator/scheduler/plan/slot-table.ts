@@ -69,7 +69,7 @@ export interface SlotSummary {
 }
 
 /** An evaluation of many slots that is spread over several plans. The nodes from `next` on are still to do. */
-export interface Sweep {
+export interface Pass {
   nodeIds: readonly string[];
   next: number;
 }
@@ -81,12 +81,12 @@ export interface SlotChanges {
   /** A node that is no longer a slot has no summary. */
   summaries: Map<string, SlotSummary | undefined>;
   counts: SlotCounts;
-  sweep: Sweep | undefined;
+  pass: Pass | undefined;
 }
 
 export class SlotTable {
   counts: SlotCounts = NO_SLOTS;
-  sweep: Sweep | undefined;
+  pass: Pass | undefined;
   readonly summaries: Map<string, SlotSummary> = new Map();
   readonly due: DueQueue = new DueQueue();
   /** The nodes with an obstacle that waiting may remove, with one that it can't, and with a quota in the way. */
@@ -94,9 +94,9 @@ export class SlotTable {
   readonly final: Set<string> = new Set();
   readonly overQuota: Set<string> = new Set();
 
-  apply({ summaries, counts, sweep }: SlotChanges): void {
+  apply({ summaries, counts, pass }: SlotChanges): void {
     this.counts = counts;
-    this.sweep = sweep;
+    this.pass = pass;
     for (const [nodeId, summary] of summaries) {
       if (this.summaries.get(nodeId)?.obstacle)
         for (const nodeIds of [this.temporary, this.final, this.overQuota]) nodeIds.delete(nodeId);
@@ -118,9 +118,9 @@ export class SlotDraft {
   readonly #base: SlotTable | undefined;
 
   /** Without a base, the table is new. */
-  constructor(base: SlotTable | undefined, sweep = base?.sweep) {
+  constructor(base: SlotTable | undefined, pass = base?.pass) {
     this.#base = base;
-    this.changes = { isNew: !base, summaries: new Map(), counts: base?.counts ?? NO_SLOTS, sweep };
+    this.changes = { isNew: !base, summaries: new Map(), counts: base?.counts ?? NO_SLOTS, pass };
   }
 
   get(nodeId: string): SlotSummary | undefined {
@@ -134,17 +134,17 @@ export class SlotDraft {
     changes.summaries.set(nodeId, summary);
   }
 
-  /** Adds the next nodes of the sweep to the current round. */
-  continueSweep(count: number): void {
-    const { nodeIds = [], next = 0 } = this.changes.sweep ?? {};
+  /** Adds the next nodes of the pass to the current round. */
+  continuePass(count: number): void {
+    const { nodeIds = [], next = 0 } = this.changes.pass ?? {};
     for (const nodeId of nodeIds.slice(next, next + count)) this.pending.add(nodeId);
     const isOver = next + count >= nodeIds.length;
-    this.changes.sweep = isOver ? undefined : { nodeIds, next: next + count };
+    this.changes.pass = isOver ? undefined : { nodeIds, next: next + count };
   }
 
-  addToSweep(nodeIds: string[]): void {
-    const { nodeIds: earlier = [], next = 0 } = this.changes.sweep ?? {};
-    this.changes.sweep = { nodeIds: [...new Set([...earlier.slice(next), ...nodeIds])], next: 0 };
+  addToPass(nodeIds: string[]): void {
+    const { nodeIds: earlier = [], next = 0 } = this.changes.pass ?? {};
+    this.changes.pass = { nodeIds: [...new Set([...earlier.slice(next), ...nodeIds])], next: 0 };
   }
 
   dueBy(nowMs: number, countMax: number): string[] {

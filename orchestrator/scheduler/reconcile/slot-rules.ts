@@ -24,9 +24,9 @@ import {
 } from "./progress.ts";
 import type { Reconciler } from "./reconciler.ts";
 
-/** A fleet up to this size is swept in the evaluation that starts the sweep. */
+/** A fleet up to this size is covered by the evaluation that starts the pass. */
 const SLOTS_AT_ONCE_MAX = 256;
-/** Each later step of a sweep shares a commit with other work, which must not wait long for it. */
+/** Each later step of a pass shares a commit with other work, which must not wait long for it. */
 const SLOTS_PER_STEP = 16;
 /** Jobs that wait for the same few nodes share a lane. A job that waits for more has its own. */
 const NODES_IN_LANE_MAX = 8;
@@ -77,22 +77,22 @@ function slotsFor(draft: Draft, job: Job, touch?: Touch): SlotDraft {
   if (!slots) {
     slots = draft.setSlots(
       job.id,
-      new SlotDraft(undefined, { nodeIds: nodesToSweep(draft, job), next: 0 }),
+      new SlotDraft(undefined, { nodeIds: nodesOfPass(draft, job), next: 0 }),
     );
     // A task that is larger than its quota is refused only in the plan that submits it.
     const isRefused = whyOverQuota(draft, job, needsOfJob(job).resources)?.final;
-    slots.continueSweep(isRefused ? Number.POSITIVE_INFINITY : SLOTS_AT_ONCE_MAX);
+    slots.continuePass(isRefused ? Number.POSITIVE_INFINITY : SLOTS_AT_ONCE_MAX);
   } else if (touch?.isOverdue) {
     for (const nodeId of slots.dueBy(draft.now.steadyMs, SLOTS_AT_ONCE_MAX))
       slots.pending.add(nodeId);
-    slots.continueSweep(SLOTS_PER_STEP);
+    slots.continuePass(SLOTS_PER_STEP);
   }
   for (const nodeId of touch?.nodeIds ?? []) slots.pending.add(nodeId);
   return slots;
 }
 
 /** A daemon may still run on nodes that no longer match it. */
-function nodesToSweep(draft: Draft, { id, spec, targets }: Job): readonly string[] {
+function nodesOfPass(draft: Draft, { id, spec, targets }: Job): readonly string[] {
   if (targets) return targets;
   const running = draft.allExecutionsOf(id).filter(isLive);
   const matching = matchingNodes(draft, spec);
@@ -142,7 +142,7 @@ function* slotsToAdvance(draft: Draft, job: Job, slots: SlotDraft): Generator<st
       yield nodeId;
     }
   }
-  if (later.length > 0) slots.addToSweep(later);
+  if (later.length > 0) slots.addToPass(later);
 }
 
 /** Returns nothing if the node is not one of the job's slots. */
@@ -175,16 +175,16 @@ function conclude(
   rules: SlotRules,
   retired: string[],
 ): void {
-  const { counts, sweep } = slots.changes;
-  const isOver = !sweep && counts.open + counts.active === 0;
+  const { counts, pass } = slots.changes;
+  const isOver = !pass && counts.open + counts.active === 0;
   const outcome = isOver && rules.finish(draft, job, endsOf(slots));
   if (outcome) {
     endJob(draft, job, outcome);
     return;
   }
 
-  // Until a sweep is over, its counts show only that something runs, and not that nothing does.
-  if (!sweep || (counts.live > 0 && job.state !== "Running")) {
+  // Until a pass is over, its counts show only that something runs, and not that nothing does.
+  if (!pass || (counts.live > 0 && job.state !== "Running")) {
     const overview = {
       counts,
       obstacles: () => describeSome(slots),
@@ -199,11 +199,11 @@ function conclude(
       ),
     );
   }
-  if (!sweep && job.carried && counts.carrying === 0) draft.amendJob(job, { carried: undefined });
+  if (!pass && job.carried && counts.carrying === 0) draft.amendJob(job, { carried: undefined });
   draft.followUp({
     jobId: job.id,
     waiting: counts.unplaced > 0 ? waitingOf(job, slots) : undefined,
-    dueSteadyMs: sweep ? draft.now.steadyMs : totalDeadline(job),
+    dueSteadyMs: pass ? draft.now.steadyMs : totalDeadline(job),
     slots: slots.changes,
     retired,
   });

@@ -58,9 +58,12 @@ export function expectSuccessor(draft: Draft, ended: Execution): void {
   if (!isPinned(job.spec) && !hasFailedLate(job, ended) && !isKeptByUpdate(draft, ended)) return;
   const isFinal = canNeverWork(previous.failure) && fallbackVersion === undefined;
   if (isFinal || hasSuccessor(draft, previous)) return;
+  // An older version may have restarted after this update was offered, and still have run before it.
+  const wasReplaced = ({ state, jobVersion }: Execution): boolean =>
+    state === "Cancelled" && jobVersion < ended.jobVersion;
   // After a long upload, the execution's successor may already have left memory.
   const wasFollowed = executionsInSlotOf(draft, job, previous).some(
-    ({ sequence, run }) => sequence > previous.sequence && run > 0,
+    (each) => each.sequence > previous.sequence && each.run > 0 && !wasReplaced(each),
   );
   if (wasFollowed || conflictsOf(draft, previous)?.length !== 0) return;
   const message = waitingForRestart(previous.nodeId);

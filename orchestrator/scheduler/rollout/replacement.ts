@@ -177,7 +177,8 @@ export function dropUnwanted(draft: Draft, job: Job): void {
   const isWanted = (each: Execution): boolean =>
     isUpToDate(job, each) || isFallback(each) || (stable !== undefined && isUpToDate(stable, each));
   const stale = draft.executionsOf(job.id).filter((each) => isStaleUpdate(draft, job, each));
-  cancelExecutions(draft, stale, "The update no longer waits for its window");
+  // The node may have switched already, and its report may be on the way.
+  stopAndPin(draft, job.id, stale, "The update no longer waits for its window");
   const live = draft.executionsOf(job.id).filter(isLive);
   const isObsolete = (each: Execution): boolean =>
     each.run === 0 && !isWanted(each) && !isKeptByUpdate(draft, each);
