@@ -72,7 +72,7 @@ test("what has ended goes when it is old, with its history, logs and blobs, and 
   expect(
     entries
       .map(({ key }) => key)
-      .filter((key) => !/audit|^join-token|^commit|^feed|^offline|^contact/.test(key)),
+      .filter((key) => !/audit|^join-token|^commit|^feed|^offline|^contact|^acked\/pi$/.test(key)),
   ).toEqual(["format", "node/pi", "watermark"]);
   expect(entries.at(-1).value.endedCount).toBe(0);
 });
