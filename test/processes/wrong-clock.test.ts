@@ -201,15 +201,15 @@ describe.skipIf(!hasFaketime())("a wrong clock", () => {
       const { api } = await up(["--s3-endpoint", tap.url], {
         env: { ...clock.env, ...AWS_VARIABLES },
       });
+      const wasRefused = [];
       for (const offset of [-DAY_SECONDS, DAY_SECONDS]) {
         clock.set(offset);
         const params = { Bucket, Key: "{jobID}", Encoding: "plain" };
         const reply = await api.run(publishingJob("s3", params, ["write out/f x"], ONCE));
         expect(reply.Job.State.Message).toBe("Completed");
+        wasRefused.push(statuses.splice(0).includes(403));
       }
-      // Two files go at once.
-      expect(statuses.slice(0, 1)).toEqual([403]);
-      expect(statuses.filter((status) => status === 403).length).toBeLessThanOrEqual(2);
+      expect(wasRefused).toEqual([true, false]);
     });
   });
 });
