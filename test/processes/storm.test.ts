@@ -83,7 +83,9 @@ async function joinAgent(hub) {
         ...readdirSync(pathOf(""), { recursive: true }).filter((path) =>
           /^(work|kept)\//.test(path),
         ),
-        ...[...runnersOf(agent.program), ...agent.orphans.filter(isRunning)],
+        // One runner stays as the spare.
+        ...runnersOf(agent.program).slice(1),
+        ...agent.orphans.filter(isRunning),
       ];
     },
   };
