@@ -54,7 +54,9 @@ export interface Confined {
 export function confine(module: Uint8Array, rewrite?: Rewrite): Confined {
   const sections = new Sections(module);
   const { simdBuild } = sections;
-  return simdBuild && WebAssembly.validate(simdBuild as BufferSource)
+  // A broken module must fail on every node, and not only on those without SIMD.
+  return simdBuild &&
+    [module, simdBuild].every((each) => WebAssembly.validate(each as BufferSource))
     ? confineBuild(simdBuild, new Sections(simdBuild), rewrite)
     : confineBuild(module, sections, rewrite);
 }
