@@ -1,12 +1,12 @@
-import { setImmediate } from "node:timers/promises";
+import { systemClock } from "./clock.ts";
+import { Pacer } from "./pacer.ts";
 import { allowOptimising } from "./runtime.ts";
 
 const SLICE_MS = 4;
 /** An agent that makes this many calls in one second is working on a large tree. */
 const BUSY = { calls: 5000, withinMs: 1000 };
 
-let sliceEndMs = 0;
-let nextSlice: Promise<void> | undefined;
+const pacer = new Pacer(systemClock, SLICE_MS);
 let recent = { calls: 0, sinceMs: 0 };
 
 /**
@@ -14,14 +14,9 @@ let recent = { calls: 0, sinceMs: 0 };
  * before each synchronous call on one of many small files. Such a call costs a tenth as much as one
  * through the thread pool.
  */
-export function shareEventLoop(): Promise<void> | undefined {
-  if (++recent.calls === BUSY.calls) void allowOptimising();
-  const nowMs = performance.now();
-  if (nowMs < sliceEndMs) return undefined;
+export function shareEventLoop(): Promise<void> {
+  const nowMs = systemClock.monotonicMs();
   if (nowMs - recent.sinceMs > BUSY.withinMs) recent = { calls: 0, sinceMs: nowMs };
-  nextSlice ??= setImmediate().then(() => {
-    nextSlice = undefined;
-    sliceEndMs = performance.now() + SLICE_MS;
-  });
-  return nextSlice;
+  if (++recent.calls === BUSY.calls) void allowOptimising();
+  return pacer.pause();
 }
