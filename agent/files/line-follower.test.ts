@@ -95,6 +95,35 @@ test.for(["app.log.1", "elsewhere", "deleted"])(
   },
 );
 
+test("a log that is first seen halfway through its rotation keeps its path, and is read once", async () => {
+  const log = await following("app.log*").start();
+  log.write(3);
+  fs.renameSync(log.at("app.log"), log.at("app.log.1"));
+  await log.catchesUp();
+  fs.writeFileSync(log.at("app.log.2.gz"), gzipSync(fs.readFileSync(log.at("app.log.1"))));
+  fs.rmSync(log.at("app.log.1"));
+  log.write(3);
+  await log.passes(6000);
+  expect(log.messages).toEqual(log.written.map((text) => [log.at("app.log"), text]));
+});
+
+test("rotated logs with the same time are read by their numbers, whichever is found first", async () => {
+  const log = following("*.log", { Trigger: { QueueSize: "16KiB" } });
+  log.isTaking = false;
+  await log.start();
+  log.write(1000);
+  await expect.poll(log.warnings).toContain("is full");
+  for (const name of ["app.log.1", "app.log.2"]) {
+    fs.writeFileSync(log.at(name), `${name}\n`);
+    fs.utimesSync(log.at(name), 1000, 1000);
+    await log.passes(3000);
+  }
+  log.isTaking = true;
+  log.take();
+  const rotated = () => log.texts().filter((text) => text.startsWith("app"));
+  await expect.poll(rotated).toEqual(["app.log.2", "app.log.1"]);
+});
+
 test("a log that logrotate moves out of its way is read", async () => {
   const log = await following("*.log").start();
   await log.stop();

@@ -7,7 +7,7 @@ import { HEAD_BYTES, type LogFile } from "./log-file.ts";
 import { LogFinder } from "./log-finder.ts";
 import { LogTable } from "./log-table.ts";
 import { readLines } from "./read-lines.ts";
-import { isGzip } from "./rotated-names.ts";
+import { isGzip, oldestFirst } from "./rotated-names.ts";
 
 /** A rotated log's last line is complete after this long, and a log that is gone has no copy. */
 const FINAL_AFTER_MS = 5000;
@@ -55,7 +55,7 @@ export class LineFollower implements Follower {
     for (const file of logs) this.#schedule(file);
     if (logs.some((file) => file.isRotated) || this.#table.hasMoved)
       this.#turns.rotated = new Map(
-        [...this.#turns.rotated].sort(([a], [b]) => a.position.mtimeMs - b.position.mtimeMs),
+        [...this.#turns.rotated].sort(([a], [b]) => oldestFirst(a.position, b.position)),
       );
   }
 

@@ -6,7 +6,7 @@ import type { FollowerOptions } from "./follower.ts";
 import { formatOf } from "./lines.ts";
 import { HEAD_BYTES, hashOf, type LogFile, startsWith, TAIL_BYTES } from "./log-file.ts";
 import type { LogTable } from "./log-table.ts";
-import { earlierPathsOf, isGzip, isOtherwiseCompressed } from "./rotated-names.ts";
+import { earlierPathsOf, isGzip, isOtherwiseCompressed, oldestFirst } from "./rotated-names.ts";
 
 /** FAT rounds a file's time to this. */
 const TIME_PRECISION_MS = 2000;
@@ -26,6 +26,8 @@ interface Opened extends Found {
 export class LogFinder {
   readonly #options: FollowerOptions;
   readonly #table: LogTable;
+  /** The paths that are being examined. */
+  #examined = new Set<string>();
 
   constructor(options: FollowerOptions, table: LogTable) {
     this.#options = options;
@@ -42,6 +44,7 @@ export class LogFinder {
   async examine(paths: Set<string>, isFirst: boolean): Promise<LogFile[]> {
     const { feed, signal } = this.#options;
     const changed: Found[] = [];
+    this.#examined = paths;
     await forEachInTurns(paths, (path) => {
       signal.throwIfAborted();
       try {
@@ -272,7 +275,7 @@ export class LogFinder {
     const { path, inode, size, mtimeMs, content } = opened;
     const isAsked = this.#matches(path);
     const isOrigin = (each: string): boolean =>
-      this.#matches(each) && (!isAsked || statsAt(each) !== undefined);
+      this.#matches(each) && (!isAsked || this.#isInUse(each));
     const topic =
       earlierPathsOf(path).find(isOrigin) ?? (isAsked ? path.replace(/\.gz$/, "") : path);
     const start = { offset: 0, head: "", tail: hashOf(Buffer.alloc(0)) };
@@ -280,6 +283,11 @@ export class LogFinder {
     if (skip && !content.isGzip) await file.moveToEndOf(content);
     else if (!skip && isFromEnd) await moveToLastLine(file, opened);
     return this.#adopt(file, opened);
+  }
+
+  /** A log's path is empty between a rotation's rename and the new file, so its existence is not enough. */
+  #isInUse(path: string): boolean {
+    return this.#table.hasTopic(path) || this.#examined.has(path) || statsAt(path) !== undefined;
   }
 
   #adopt(file: LogFile, { content, head, path, inode, size, mtimeMs }: Opened): LogFile {
@@ -302,12 +310,4 @@ async function moveToLastLine(file: LogFile, { content, head, size }: Opened): P
     index = end;
   file.position.isInSkippedLine = start > 0 && index === start - from;
   file.moveTo(from + index, bytes.subarray(0, index));
-}
-
-/** With equal times, a higher number is older, and a file comes before its compressed copy. */
-function oldestFirst(a: Found, b: Found): number {
-  if (a.mtimeMs !== b.mtimeMs) return a.mtimeMs - b.mtimeMs;
-  const numberOf = ({ path }: Found): number =>
-    Number(/\.(\d{1,4})(\.[a-z]+)*$/.exec(path)?.[1] ?? -1);
-  return numberOf(b) - numberOf(a) || (a.path < b.path ? -1 : 1);
 }

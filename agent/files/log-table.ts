@@ -57,6 +57,10 @@ export class LogTable {
     this.#options.feed.save(PREFIX + file.id, { ...file.position });
   }
 
+  hasTopic(topic: string): boolean {
+    return this.#byTopic.has(topic);
+  }
+
   logsOf(topics: string[]): LogFile[] {
     return topics.flatMap((topic) => [...(this.#byTopic.get(topic) ?? [])]);
   }

@@ -23,3 +23,16 @@ export function earlierPathsOf(path: string): string[] {
   paths.delete(plain);
   return plain === path ? [...paths] : [...paths, plain];
 }
+
+interface Dated {
+  path: string;
+  mtimeMs: number;
+}
+
+/** With equal times, a higher number is older, and a file comes before its compressed copy. */
+export function oldestFirst(a: Dated, b: Dated): number {
+  if (a.mtimeMs !== b.mtimeMs) return a.mtimeMs - b.mtimeMs;
+  const numberOf = ({ path }: Dated): number =>
+    Number(/\.(\d{1,4})(\.[a-z]+)*$/.exec(path)?.[1] ?? -1);
+  return numberOf(b) - numberOf(a) || (a.path < b.path ? -1 : 1);
+}

@@ -155,8 +155,9 @@ test("a spool that passes its share costs no other job its result, nor stops a s
   await api.submit(job("small", { Type: "daemon", Trigger: { Cron: "* * * * * *" } }));
   await expect.poll(left).toEqual([]);
   // Each of these is removed by a sweep, and the second shows that the first sweep has ended.
+  // The TTL exceeds the sweep interval, since the clock hurries no shorter wait.
   for (const _ of [1, 2]) {
-    await api.run(wasmJob(HELLO, [], { Name: "brief", TTLAfterFinished: "1m" }));
+    await api.run(wasmJob(HELLO, [], { Name: "brief", TTLAfterFinished: "10m" }));
     clock.skip(HOUR);
     await expect.poll(() => names(api)).not.toContain("brief");
   }
