@@ -30,6 +30,11 @@ test("a broken line does not take the next one with it", () => {
   expect(textsIn('{"a": {"b\nnonsense\n{"c": 1}\n')).toEqual(['{"a": {"b', "nonsense", '{"c": 1}']);
 });
 
+test("a Unicode line separator in a string does not split a job", () => {
+  const jobs = ["a\u2028b", "a\u2029--- b"].map((text) => JSON.stringify({ text }));
+  for (const between of ["\n", "\n---\n"]) expect(textsIn(jobs.join(between))).toEqual(jobs);
+});
+
 test("an array may be empty, but must end where the text does", () => {
   expect(textsIn(" [ ]\n")).toEqual([]);
   for (const text of ['[{"a": 1}, {"b"', '[{"a": "]}]', "[{}]\n[{}]", "[{}}"])

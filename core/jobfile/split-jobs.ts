@@ -9,10 +9,13 @@ export interface JobText {
 
 type Span = [start: number, end: number];
 
-/** Files that were joined with `cat` may have a byte-order mark each. */
-const DOCUMENT_START = /^\ufeff?---(?=\s|$)/gm;
+/**
+ * Files that were joined with `cat` may have a byte-order mark each. `^` also matches after U+2028
+ * and U+2029, which a string may hold unescaped.
+ */
+const DOCUMENT_START = /^(?<![\u2028\u2029])\ufeff?---(?=\s|$)/gm;
 /** In JSON Lines, and in what `jq` prints, only a value's first and last line are not indented. */
-const VALUE_START = /^\ufeff?(?=[^\s}\]])/gm;
+const VALUE_START = /^(?<![\u2028\u2029])\ufeff?(?=[^\s}\]])/gm;
 /** A line that is not blank, a comment or a directive. */
 const CONTENT = /^[ \t]*[^\s#%]/m;
 
