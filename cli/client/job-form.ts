@@ -12,6 +12,8 @@ import { LocalFile } from "./local-file.ts";
 /** A file up to this size always goes with its job, since a request of its own would cost more. */
 const TINY_FILE_BYTES_MAX = 64 * KiB;
 
+const FILE_FIELD = "dunlin:file";
+
 /** The files that a form names by their digests, in place of their bytes. */
 export type Digests = Map<LocalFile, FileDigest>;
 
@@ -45,8 +47,13 @@ export async function formOf(
 ): Promise<ReturnType<typeof encodeForm>> {
   const source = typeof job === "string" || job instanceof Uint8Array ? job : JSON.stringify(job);
   const parts: FormPart[] = [{ field: "job", fileName: "job", content: source }];
-  for (const file of files.filter((each) => !digests.has(each)))
-    parts.push({ field: file.name, fileName: "upload", content: await file.read(0, file.size) });
+  for (const file of files.filter((each) => !digests.has(each))) {
+    // A batch takes every field named `job` or `jobs` for more jobs.
+    const [field, fileName] = /^jobs?$/i.test(file.name)
+      ? [FILE_FIELD, file.name]
+      : [file.name, "upload"];
+    parts.push({ field, fileName, content: await file.read(0, file.size) });
+  }
   if (digests.size > 0) {
     const byName = Object.fromEntries([...digests].map(([{ name }, digest]) => [name, digest]));
     parts.push({ field: DIGESTS_FIELD, content: JSON.stringify(byName) });

@@ -24,6 +24,24 @@ function otherJobsReadBy(spec: JobSpec): JobSourceParams[] {
     .filter((params) => !isStep(params));
 }
 
+/** Whether submitting any of `others` first would change which version the job reads. */
+export async function readsAnyOf(
+  records: Records,
+  spec: JobSpec,
+  others: readonly JobSpec[],
+): Promise<boolean> {
+  const { Namespace } = spec;
+  for (const { Job: reference } of otherJobsReadBy(spec)) {
+    // `pinJobSources` reports a job that can't be found.
+    const stored = await records
+      .findJob(reference, Namespace, (job) => job.spec.Namespace === Namespace)
+      .catch(() => undefined);
+    const name = stored?.spec.Name ?? reference;
+    if (others.some((other) => other.Namespace === Namespace && other.Name === name)) return true;
+  }
+  return false;
+}
+
 /**
  * Gives each `job` source its job's ID and version, in place, so that every run reads the same.
  * @throws if that version is not in the job's namespace, or its results are not all there.

@@ -100,6 +100,38 @@ test("each job gets the answer that it would get by itself", async () => {
   expect((await reader.call("POST", "jobs/batch", [plain()])).status).toBe(403);
 });
 
+test("a job does not read old results of one that the batch has just submitted again", async () => {
+  const { api } = await clusterOf({ pi: {} });
+  const producer = hello("a", { Name: "extract" });
+  const uploads = [["hello.wasm", HELLO]];
+  const client = new DunlinClient(api.url);
+  const { JobID } = await client.submit(producer, uploads);
+  await api.wait(JobID);
+  const reading = (Job) => {
+    const InputSources = [{ Source: { Type: "job", Params: { Job } }, Target: "/in" }];
+    return plain({ Tasks: [{ ...task("builtin:copy"), InputSources }] });
+  };
+  // No node has this label, so the new version can't end.
+  const waiting = { ...producer, Constraints: ["absent=1"] };
+  const { Items } = await client.submitBatch(
+    [reading("extract"), waiting, reading(JobID), reading("extract")],
+    uploads,
+  );
+  expect(Items.map((item) => item.Error?.Message ?? "ok")).toEqual([
+    "ok",
+    "ok",
+    ...many(2, () => expect.stringMatching(/^extract (has not ended|did not complete)/)),
+  ]);
+});
+
+test("the client sends a file that is named jobs as a file", async () => {
+  const { api } = await clusterOf({});
+  const InputSources = [{ Source: { Type: "inline", Params: { File: "jobs" } }, Target: "/in" }];
+  const job = plain({ Tasks: [{ ...task("builtin:copy"), InputSources }] });
+  const uploads = [["jobs", Buffer.from(lines(many(2)))]];
+  expect(codesOf(await new DunlinClient(api.url).submitBatch([job], uploads))).toEqual(["ok"]);
+});
+
 test("a job can't name a file of another namespace", async () => {
   const { api } = await clusterOf({});
   const bytes = Buffer.concat([HELLO, randomBytes(10)]);

@@ -1,11 +1,14 @@
 import type { BatchItem } from "../../../core/api/replies/index.ts";
 import { remembered } from "../../../core/base/remembered.ts";
 import { KiB } from "../../../core/base/units.ts";
+import type { Submission } from "../../../core/jobfile/schema/job-schema.ts";
+import type { JobText } from "../../../core/jobfile/split-jobs.ts";
 import { blobsNamedBy } from "../../../core/model/uploads.ts";
 import type { Pacer } from "../../../core/platform/pacer.ts";
 import type { KeyedMutex } from "../../../core/platform/turns.ts";
 import { errorBody } from "../../http/errors.ts";
 import { type BatchEntry, type BatchOutcome, JobBatch } from "../../jobs/job-batch.ts";
+import { readsAnyOf } from "../../jobs/job-inputs.ts";
 import { disconnectSignal, type RouteContext, type Services } from "../framework/context.ts";
 import { NAMESPACE } from "../framework/parameters.ts";
 import { submitReply } from "../views/jobs.ts";
@@ -53,6 +56,16 @@ export async function submitBatch(
     }
   }
 
+  async function commitAll(): Promise<void> {
+    while (ready.length > 0) await commitSome();
+  }
+
+  async function readAndCheck(job: JobText): Promise<Submission> {
+    const submission = readJobOfBatch(job, namespace);
+    await checkJob(services, c, submission.spec);
+    return submission;
+  }
+
   const isFull = (): boolean =>
     ready.length >= PER_COMMIT_MAX.jobs ||
     ready.reduce((sum, { length }) => sum + length, 0) >= PER_COMMIT_MAX.length;
@@ -64,17 +77,20 @@ export async function submitBatch(
       for (const [index, job] of texts.entries()) {
         await pacer.pause();
         if (gone.aborted) return;
-        try {
-          const submission = readJobOfBatch(job, namespace);
-          await checkJob(services, c, submission.spec);
-          const spec = await completeJob(services, { submission, uploads }, seen, held);
-          ready.push({ index, submission: { ...submission, spec }, length: job.text.length });
-        } catch (error) {
+        const refuse = (error: unknown): undefined => {
           items[index] = refusal(error);
-        }
+        };
+        const submission = await readAndCheck(job).catch(refuse);
+        if (!submission) continue;
+        // A source is pinned to the latest stored version, so an earlier job of its name goes first.
+        const earlier = ready.map((each) => each.submission.spec);
+        if (await readsAnyOf(services.records, submission.spec, earlier)) await commitAll();
+        const spec = await completeJob(services, { submission, uploads }, seen, held).catch(refuse);
+        if (spec)
+          ready.push({ index, submission: { ...submission, spec }, length: job.text.length });
         while (isFull()) await commitSome();
       }
-      while (ready.length > 0) await commitSome();
+      await commitAll();
       for (const [name, digests] of usedUploads)
         await services.fileUploads.release(name, [...digests]);
     } catch (error) {
