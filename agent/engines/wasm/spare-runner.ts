@@ -1,10 +1,14 @@
 import { getPriority } from "node:os";
 import { MiB } from "../../../core/base/units.ts";
-import { privateBytesOf } from "./memory-guard.ts";
+import type { Clock } from "../../../core/platform/clock.ts";
+import { guardMemory, privateBytesOf } from "./memory-guard.ts";
 import type { RunnerProcess } from "./runner-process.ts";
 
 /** A runner that has grown by more than this since its start is replaced by a fresh one. */
 const GROWTH_BYTES_MAX = 2 * MiB;
+
+/** Compiling the likely module is charged to no job, and the next job may be waiting for it. */
+const PRELOAD_MAX = { ms: 1000, bytes: 16 * MiB };
 
 /**
  * Keeps one small runner between jobs, so that the next job need not wait for a start. The runner
@@ -13,11 +17,13 @@ const GROWTH_BYTES_MAX = 2 * MiB;
 export class SpareRunner {
   /** The file of the module that the next job most likely runs. */
   likelyModule: string | undefined;
+  readonly #clock: Clock;
   readonly #start: () => Promise<RunnerProcess>;
   #spare: Promise<RunnerProcess | undefined> | undefined;
   #isClosed = false;
 
-  constructor(start: () => Promise<RunnerProcess>) {
+  constructor(clock: Clock, start: () => Promise<RunnerProcess>) {
+    this.#clock = clock;
     this.#start = start;
   }
 
@@ -48,9 +54,28 @@ export class SpareRunner {
     if (!current?.isUsable && (await this.#canKeep(used))) return used;
     await used.kill();
     if (current?.isUsable || this.#isClosed) return current;
+    const preloaded = this.likelyModule && (await this.#startWith(this.likelyModule));
+    if (preloaded) return preloaded;
     const fresh = await this.#start();
-    await fresh.prepareToIdle(this.likelyModule);
+    await fresh.prepareToIdle();
     return fresh;
+  }
+
+  /** Starts a runner that has compiled the module, unless that takes too much time or memory. */
+  async #startWith(module: string): Promise<RunnerProcess | undefined> {
+    const runner = await this.#start();
+    const kill = (): void => void runner.kill();
+    const guards = [
+      this.#clock.after(PRELOAD_MAX.ms, kill),
+      guardMemory(this.#clock, runner.pid, 0, kill),
+    ];
+    await runner.prepareToIdle(module);
+    for (const cancel of guards) cancel();
+    const grownBytes = (privateBytesOf(runner.pid) ?? 0) - (runner.startBytes ?? 0);
+    if (runner.isUsable && grownBytes <= PRELOAD_MAX.bytes) return runner;
+    if (this.likelyModule === module) this.likelyModule = undefined;
+    await runner.kill();
+    return undefined;
   }
 
   async #canKeep(runner: RunnerProcess): Promise<boolean> {

@@ -55,9 +55,7 @@ export class WasmEngine implements Engine {
   readonly #command: Promise<[string, ...string[]]>;
   readonly #sharing: CpuSharing;
   readonly #transpiler: Transpiler;
-  readonly #spare = new SpareRunner(async () =>
-    RunnerProcess.start(spawnRunner(await this.#command)),
-  );
+  readonly #spare: SpareRunner;
   readonly #firstStart = deferred();
   /** Resolves once the two fields below are known, or after `FIRST_RUNNER_MS_MAX`. */
   readonly #probed: Promise<void>;
@@ -70,6 +68,9 @@ export class WasmEngine implements Engine {
     this.#options = options;
     this.#keepsSpare = options.usage?.wasUsed ?? false;
     this.#command = runnerCommand ? Promise.resolve(runnerCommand) : defaultRunnerCommand();
+    this.#spare = new SpareRunner(clock, async () =>
+      RunnerProcess.start(spawnRunner(await this.#command)),
+    );
     this.#sharing = new CpuSharing(clock, containerCores);
     this.#transpiler = new Transpiler(clock, cache, this.#command, this.#sharing);
     this.#poolAt(levelOf(DEFAULT_CORES));
