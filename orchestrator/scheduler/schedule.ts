@@ -54,7 +54,9 @@ function decide(draft: Draft, { cause, by }: Evaluation): Plan {
     draft.takesReservations = ++rounds <= ROUNDS_WITH_RESERVATIONS_MAX;
     const touched = draft.takeTouched();
     for (const [jobId, touch] of touched) expireJob(draft, jobId, touch);
-    allocate(draft, draft.takeFreedCapacity(), [...touched.keys()]);
+    const freed = draft.takeFreedCapacity();
+    const waiting = freed.nodeIds.length + freed.queues.size > 0 ? draft.waitingJobIds() : [];
+    allocate(draft, freed, [...new Set([...touched.keys(), ...waiting])]);
     for (const job of draft.endedJobs().filter(({ id, firedBy }) => firedBy && !notified.has(id))) {
       notified.add(job.id);
       notifyParent(draft, job);

@@ -32,6 +32,13 @@ export function holdersAhead(draft: Draft, job: Job, { node }: NodeView): Job[] 
   return draft.reservingJobsOf(node.id).filter((holder) => mustYield(job, holder, node.id));
 }
 
+/** The other jobs whose reservations on the node this job may ignore. */
+export function holdersPassedBy(draft: Draft, job: Job, nodeId: string): Job[] {
+  return draft
+    .reservingJobsOf(nodeId)
+    .filter((holder) => holder.id !== job.id && !mustYield(job, holder, nodeId));
+}
+
 /** A node's usage, including other programs' memory and these jobs' reservations. */
 export function usageWith({ node, presence, usage }: NodeView, holders: Job[]): Usage {
   const Memory = usage.resources.Memory + memorySqueeze(node.info, presence.vitals);

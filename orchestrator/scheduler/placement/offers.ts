@@ -5,6 +5,7 @@ import type { Job } from "../../../core/model/job.ts";
 import { isUpToDate } from "../../../core/model/rollout.ts";
 import { tasksRunWith } from "../../../core/model/task/lifecycle.ts";
 import { hasBulkInputs, hostAccessOf } from "../../../core/model/task/task.ts";
+import { holdersPassedBy } from "../feasibility/capacity.ts";
 import type { Draft, NewExecution, NodeView } from "../plan/draft.ts";
 import { needsOfJob } from "../plan/job-needs.ts";
 
@@ -81,5 +82,8 @@ export class Offers {
       run: 0,
       ...status,
     });
+    // A job that has taken reserved capacity may have made the rest of that reservation useless.
+    if (!status.refusal)
+      for (const { id } of holdersPassedBy(this.#draft, this.#job, node.id)) this.#draft.touch(id);
   }
 }

@@ -244,6 +244,11 @@ export class Draft {
     return (followUp ? followUp.waiting : this.snapshot.waiting.unplacedOf(jobId)) !== undefined;
   }
 
+  /** The jobs that this plan has left waiting. The snapshot's lanes may lack them, or show other needs. */
+  waitingJobIds(): string[] {
+    return [...this.#followUps.values()].filter(({ waiting }) => waiting).map(({ jobId }) => jobId);
+  }
+
   nextSequence(): number {
     return ++this.#sequence;
   }
