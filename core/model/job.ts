@@ -36,6 +36,8 @@ export interface CapacityReservation {
   sinceSequence: number;
 }
 
+export type Ending = Pick<Job, "state" | "message" | "failure">;
+
 export interface Job {
   id: string;
   version: number;
@@ -76,6 +78,8 @@ export interface Job {
   /** The job's position among waiting jobs of its priority, if it was moved. Absent parts count as 0. */
   rank?: number[];
   gang?: GangState;
+  /** How the job ends once its executions, which are too many for one commit, are cancelled. */
+  ending?: Ending;
   state: JobState;
   message: string;
   failure?: Failure;
@@ -90,6 +94,11 @@ export interface Job {
 
 export function hasEnded(state: JobState): boolean {
   return state === "Completed" || state === "Failed" || state === "Stopped";
+}
+
+/** Whether the job has neither ended nor begun to end. */
+export function goesOn({ state, ending }: Job): boolean {
+  return !hasEnded(state) && !ending;
 }
 
 /** The versions that hold the results of this one, or of one of its steps. */

@@ -95,9 +95,12 @@ export function allowOptimising(): Promise<void> {
   return setV8Flags("--opt", "--no-optimize-for-size", SLOW_HEAP_GROWTH);
 }
 
-/** For a process that holds much. By default, V8 lets a heap grow to four times its live size. */
+/**
+ * For a process that holds much. By default, V8 lets a heap grow to four times its live size. It also
+ * takes objects that last for one commit for lasting ones, and so needs twice as many full collections.
+ */
 export function limitHeapGrowth(): Promise<void> {
-  return setV8Flags(SLOW_HEAP_GROWTH);
+  return setV8Flags(SLOW_HEAP_GROWTH, "--no-allocation-site-pretenuring");
 }
 
 async function setV8Flags(...flags: string[]): Promise<void> {

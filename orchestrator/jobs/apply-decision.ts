@@ -1,6 +1,6 @@
 import type { ApplyReply } from "../../core/api/replies/index.ts";
 import { differences } from "../../core/base/diff.ts";
-import { describeRevert, hasEnded, type Job } from "../../core/model/job.ts";
+import { describeRevert, goesOn, type Job } from "../../core/model/job.ts";
 import { goesOnUntilStopped, type JobSpec } from "../../core/model/job-spec.ts";
 import { ARCHIVE_MEDIA_TYPE } from "../../core/model/task/data-url.ts";
 import type { Spec } from "../../core/model/task/task.ts";
@@ -103,19 +103,20 @@ export function decide(
     return staysUp ? skipUnlessForced(reason) : { action: "unchanged", reason };
   }
 
+  const { state } = job.ending ?? job;
   const isAsApplied = isSameFile && isAppliedVersion(applied, job);
   const isSameJob = isAsApplied || differences(job.spec, spec).length === 0;
-  if (isSameJob && !hasEnded(job.state)) return { action: "unchanged" };
+  if (isSameJob && goesOn(job)) return { action: "unchanged" };
   if (isSameJob && !staysUp) {
-    const reason = `It has ended as ${job.state}, and \`dunlin job rerun\` runs it again`;
-    return { action: "unchanged", reason: job.state === "Completed" ? undefined : reason };
+    const reason = `It has ended as ${state}, and \`dunlin job rerun\` runs it again`;
+    return { action: "unchanged", reason: state === "Completed" ? undefined : reason };
   }
-  const ended = `It has ended as ${job.state}`;
+  const ended = `It has ended as ${state}`;
   if (!isSameFile) {
-    const restarts = staysUp && hasEnded(job.state);
+    const restarts = staysUp && !goesOn(job);
     return { action: "update", reason: restarts ? `${ended}, and starts again` : undefined };
   }
-  if (staysUp && hasEnded(job.state)) return skipUnlessForced(ended);
+  if (staysUp && !goesOn(job)) return skipUnlessForced(ended);
   if (revert) return skipUnlessForced(describeRevert(revert));
   const reason = `Version ${job.version} was submitted from elsewhere`;
   return staysUp ? { action: "update", reason } : skipUnlessForced(reason);

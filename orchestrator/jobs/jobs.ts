@@ -3,7 +3,7 @@ import { DunlinError } from "../../core/base/errors.ts";
 import { formatPath } from "../../core/base/problems.ts";
 import type { Submission } from "../../core/jobfile/schema/job-schema.ts";
 import { awaitsApproval, type Decision, type Execution } from "../../core/model/execution.ts";
-import { hasEnded, type Job, shortId } from "../../core/model/job.ts";
+import { goesOn, hasEnded, type Job, shortId } from "../../core/model/job.ts";
 import { goesOnUntilStopped, type JobSpec } from "../../core/model/job-spec.ts";
 import type { RolloutAction } from "../../core/model/rollout.ts";
 import type { Cause } from "../scheduler/plan/evaluation.ts";
@@ -37,6 +37,9 @@ interface JobsOptions extends Parts {
 }
 
 /** What users do to jobs. Each change is on disk before its promise resolves. */
+/** A stop goes on after this wait, which ends before a client or a proxy gives up. */
+const STOP_WAIT_MS = 20_000;
+
 export class Jobs {
   readonly #options: JobsOptions;
 
@@ -69,7 +72,7 @@ export class Jobs {
     const previous = await jobNamed(transaction, spec);
     checkPrecondition(expected, previous);
     const isUnchanged = previous && differences(previous.spec, spec).length === 0;
-    if (isUnchanged && !hasEnded(previous.state) && !force) {
+    if (isUnchanged && goesOn(previous) && !force) {
       const warning = `${previous.spec.Name} is unchanged and has not ended, so nothing new was started.`;
       const { id: jobId, version } = previous;
       return { jobId, version, evaluationId: "", warnings: [...warnings, warning] };
@@ -130,8 +133,16 @@ export class Jobs {
     });
   }
 
-  /** Returns the evaluation's ID, which is empty if the job was already stopped. */
-  stop(jobId: string, reason: string, by?: string): Promise<string> {
+  /** Resolves once the job has ended, with the evaluation's ID. That is empty if it was already stopped. */
+  async stop(jobId: string, reason: string, by?: string): Promise<string> {
+    const evaluationId = await this.#beginStop(jobId, reason, by);
+    const { ending, version = 0 } = this.#options.writer.state.job(jobId) ?? {};
+    if (ending)
+      await this.waitForEnd({ jobId, version }, STOP_WAIT_MS, new AbortController().signal);
+    return evaluationId;
+  }
+
+  #beginStop(jobId: string, reason: string, by?: string): Promise<string> {
     return this.#options.writer.write(async (transaction) => {
       if (transaction.state.job(jobId)) {
         return transaction.evaluate({ type: "job-stopped", jobId, reason }, by).evaluationId;

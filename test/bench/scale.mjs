@@ -177,7 +177,10 @@ try {
     while (writer.state.slotTableOf(daemon.jobId).counts.placed < NODES) await sleep(50);
   });
   show("Peak memory so far", `${residentMiB(process.pid, "VmHWM")} MiB`);
-  await withSmallJobs("Stopping the daemon", () => jobs.stop(daemon.jobId, "Stopped"));
+  await withSmallJobs("Stopping the daemon", async () => {
+    await jobs.stop(daemon.jobId, "Stopped");
+    await jobs.waitForEnd(daemon, 600_000, never.signal);
+  });
   show("Peak memory", `${residentMiB(process.pid, "VmHWM")} MiB`);
   await orchestrator.close();
 } finally {

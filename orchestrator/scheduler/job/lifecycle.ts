@@ -1,9 +1,16 @@
 import { differences } from "../../../core/base/diff.ts";
 import type { Failure } from "../../../core/base/failure.ts";
+import { plural } from "../../../core/base/messages.ts";
 import { type Execution, isBidding, isLive } from "../../../core/model/execution.ts";
-import { describeRevert, type Job, type Release } from "../../../core/model/job.ts";
+import { describeRevert, type Ending, type Job, type Release } from "../../../core/model/job.ts";
 import { traitsOf } from "../../../core/model/job-kinds.ts";
-import { allTasksOf, isLongRunning, isPinned, type JobSpec } from "../../../core/model/job-spec.ts";
+import {
+  allTasksOf,
+  isLongRunning,
+  isPerNode,
+  isPinned,
+  type JobSpec,
+} from "../../../core/model/job-spec.ts";
 import { definitionOf, releaseOf, updatePolicyOf } from "../../../core/model/rollout.ts";
 import { replacedBy } from "../../../core/model/status-messages.ts";
 import { type ResolvedTag, taggedImageOf } from "../../../core/model/task/image.ts";
@@ -16,6 +23,8 @@ import { matchingNodes } from "./partitions.ts";
 
 /** A node that misses more reverts than this may keep a reverted version's state. */
 const PAST_REVERTS_MAX = 8;
+/** Cancelling 100,000 executions in one commit takes seconds, and a leader would lose its lease. */
+const CANCELLED_AT_ONCE_MAX = 1000;
 
 type Submitted = CauseOf<"job-submitted">;
 
@@ -163,14 +172,26 @@ function inheritFrom(
 export function stopJob(draft: Draft, { jobId, reason }: { jobId: string; reason: string }): void {
   const job = draft.liveJob(jobId);
   if (!job) return;
-  cancelExecutions(draft, draft.allExecutionsOf(jobId), reason);
-  draft.updateJob(job, { state: "Stopped", message: reason });
+  cancelJob(draft, job, job.ending ?? { state: "Stopped", message: reason });
   for (const child of draft.liveChildrenOf(jobId)) stopJob(draft, { jobId: child.id, reason });
 }
 
 export function failJob(draft: Draft, job: Job, failure: Failure): void {
-  cancelExecutions(draft, draft.allExecutionsOf(job.id), failure.message);
-  draft.updateJob(job, { state: "Failed", message: failure.message, failure });
+  cancelJob(draft, job, { state: "Failed", message: failure.message, failure });
+}
+
+/** Cancels the job's executions and ends it. On many nodes, this only starts the pass that does so. */
+export function cancelJob(draft: Draft, job: Job, ending: Ending): void {
+  const live = draft.allExecutionsOf(job.id).filter(isLive);
+  if (live.length <= CANCELLED_AT_ONCE_MAX || !isPerNode(job.spec)) {
+    cancelExecutions(draft, live, ending.message);
+    draft.updateJob(job, { ...ending, ending: undefined });
+    return;
+  }
+  const message = `Stopping on ${plural(live.length, "node")}`;
+  const dropped = { rollout: undefined, monitoring: undefined, claim: undefined };
+  draft.amendJob(job, { ending, message, ...dropped }, message, "Scheduling");
+  draft.followUp({ jobId: job.id, dueSteadyMs: draft.now.steadyMs, retired: [] });
 }
 
 export function failExecution(draft: Draft, execution: Execution, failure: Failure): void {

@@ -4,6 +4,7 @@ import type { Draft, Touch } from "../plan/draft.ts";
 import type { Reconciler } from "../reconcile/reconciler.ts";
 import { batch } from "./batch.ts";
 import { cron } from "./cron.ts";
+import { ending } from "./ending.ts";
 import { gang } from "./gang/gang.ts";
 import { daemon, service } from "./long-running.ts";
 import { ops } from "./ops.ts";
@@ -19,8 +20,8 @@ const RECONCILERS: Record<JobKind, Reconciler> = {
   workflow,
 };
 
-export function reconcilerOf({ spec }: Job): Reconciler {
-  return RECONCILERS[kindOf(spec)];
+export function reconcilerOf(job: Job): Reconciler {
+  return job.ending ? ending : RECONCILERS[kindOf(job.spec)];
 }
 
 export function expireJob(draft: Draft, jobId: string, touch?: Touch): void {

@@ -47,7 +47,7 @@ export type NewExecution = Omit<
   | "queue"
   | "pool"
 >;
-type JobChange = Pick<Job, "state" | "message" | "failure">;
+type JobChange = Pick<Job, "state" | "message" | "failure" | "ending">;
 
 /**
  * A plan that is being built. Reads see the snapshot plus the changes so far, so one rule can use

@@ -1,13 +1,13 @@
 import { type Failure, failure } from "../../../core/base/failure.ts";
-import type { Job } from "../../../core/model/job.ts";
+import type { Ending, Job } from "../../../core/model/job.ts";
 import { describeObstacles } from "../feasibility/filter-and-rank.ts";
 import { queueDeadline } from "../job/deadlines.ts";
-import { failJob } from "../job/lifecycle.ts";
+import { cancelJob, failJob } from "../job/lifecycle.ts";
 import type { Partition } from "../job/partitions.ts";
 import type { Placement } from "../placement/placement.ts";
 import type { Draft } from "../plan/draft.ts";
 
-export type JobOutcome = { completed: string } | { failure: Failure };
+export type JobOutcome = { completed: string } | { failure: Failure } | Ending;
 
 /** How a slot has ended. */
 export type SlotEnd = Pick<Partition, "status"> & { failure?: Failure };
@@ -15,7 +15,8 @@ export type SlotEnd = Pick<Partition, "status"> & { failure?: Failure };
 export const SEE_NODES = "See what nodes offer with `dunlin node list`";
 
 export function endJob(draft: Draft, job: Job, outcome: JobOutcome): void {
-  if ("failure" in outcome) failJob(draft, job, outcome.failure);
+  if ("state" in outcome) cancelJob(draft, job, outcome);
+  else if ("failure" in outcome) failJob(draft, job, outcome.failure);
   else draft.updateJob(job, { state: "Completed", message: outcome.completed });
 }
 

@@ -34,7 +34,7 @@ const OBSTACLES_DESCRIBED_MAX = 200;
 
 /** The rules of a kind of job. They work on whichever of its slots the draft shows them. */
 export interface SlotRules extends Pick<Progress, "emptyMessage"> {
-  expire(draft: Draft, job: Job): void;
+  expire?(draft: Draft, job: Job): void;
   /** Returns nothing if the job has ended. */
   advance(draft: Draft, job: Job): Progress | undefined;
   /** The job's outcome, if it ends once no slot is running or waiting. */
@@ -47,9 +47,9 @@ export interface SlotRules extends Pick<Progress, "emptyMessage"> {
 export function reconcilerWith(rules: SlotRules): Reconciler {
   return {
     expire(draft, job, touch) {
-      if (!touch || !hasIndependentSlots(draft, job)) return rules.expire(draft, job);
+      if (!touch || !hasIndependentSlots(draft, job)) return rules.expire?.(draft, job);
       const slots = slotsFor(draft, job, touch);
-      draft.withinSlots(job.id, slots.pending, () => rules.expire(draft, job));
+      draft.withinSlots(job.id, slots.pending, () => rules.expire?.(draft, job));
     },
 
     advance(draft, job) {
