@@ -61,7 +61,7 @@ export function scriptsOf(spec: JobSpec): string[] {
   return programsOf(spec).filter((name) => scriptEngineOf(name) !== undefined);
 }
 
-function uploadsAmong(sources: Spec[]): string[] {
+export function uploadsAmong(sources: Spec[]): string[] {
   const files = sources
     .filter(isInline)
     .flatMap(({ Params }) => ("File" in Params ? [Params.File] : []));

@@ -6,6 +6,7 @@ import {
   type AddRoute,
   type Operation,
   type Route,
+  respond,
   routeOf,
   serve,
 } from "./framework/operation.ts";
@@ -86,9 +87,13 @@ export function createApi(services: Services): Hono<Env> {
 
   const app = new Hono<Env>({ strict: false });
   const mount = (route: Route): void =>
-    void app.on(route.methods, route.path, (c) =>
-      route.outlastsToken ? serve(route, c) : whileTokenLasts(c, services, () => serve(route, c)),
-    );
+    void app.on(route.methods, route.path, async (c) => {
+      const answer = (): Promise<object> => serve(route, c);
+      return respond(
+        c,
+        await (route.outlastsToken ? answer() : whileTokenLasts(c, services, answer)),
+      );
+    });
   answerErrors(app, services.logger);
   serveDashboard(app);
   app.use(`${RESULTS_PATH}/*`, authenticateLink(services));

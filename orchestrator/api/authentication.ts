@@ -38,11 +38,11 @@ export function authenticateLink({ links, apiTokens }: Services): MiddlewareHand
  * Ends a request when its token is revoked or expires. A request with no response yet gets 401. A response
  * in progress has its socket destroyed, so that the client can't mistake it for complete.
  */
-export function whileTokenLasts(
+export function whileTokenLasts<T>(
   c: RouteContext,
   { apiTokens, clock }: Services,
-  answer: () => Promise<Response>,
-): Promise<Response> {
+  answer: () => Promise<T>,
+): Promise<T> {
   const { incoming, outgoing } = c.env;
   // A route that is open to anyone has no caller.
   const token = c.var.caller?.token;

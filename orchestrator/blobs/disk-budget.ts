@@ -1,7 +1,7 @@
 import { DunlinError } from "../../core/base/errors.ts";
 import { formatBytes, MiB } from "../../core/base/units.ts";
 import type { Clock } from "../../core/platform/clock.ts";
-import { type DiskSpace, diskSpaceAt } from "../../core/platform/disk-space.ts";
+import { type DiskSpace, diskSpaceAt, diskSpaceNow } from "../../core/platform/disk-space.ts";
 
 /** The free space that uploads leave for the store and for new jobs: a tenth of the disk, up to this. */
 const HEADROOM_BYTES_MAX = 64 * MiB;
@@ -64,8 +64,8 @@ export class DiskBudget {
 
   /** Whether the bytes may be written. If not, the request counts as waiting. */
   async admit(request: SpaceRequest): Promise<boolean> {
-    const disk = await diskSpaceAt(this.#directory);
-    if (this.#tryAdmit(request, disk)) return true;
+    // Every job asks, and the thread pool costs more than the call.
+    if (this.#tryAdmit(request, diskSpaceNow(this.#directory))) return true;
     const askedMs = this.#clock.monotonicMs();
     const sinceMs = this.#waiters.get(request.name)?.sinceMs ?? askedMs;
     this.#waiters.set(request.name, { ...request, sinceMs, askedMs });

@@ -9,6 +9,9 @@ import {
   upTopic,
 } from "../../core/protocol/topics.ts";
 
+/** By default, Mosquitto drops all but 1,000 messages when a fleet sends faster than the orchestrator reads. */
+const QUEUED_MESSAGES_MAX = 200_000;
+
 export interface MosquittoOptions {
   /** Where the files will be, on the broker's machine. */
   directory: string;
@@ -27,6 +30,7 @@ export function mosquittoFiles(
     "allow_anonymous false",
     `acl_file ${join(directory, "acl")}`,
     `max_packet_size ${PACKET_BYTES_MAX}`,
+    `max_queued_messages ${QUEUED_MESSAGES_MAX}`,
     "set_tcp_nodelay true",
     "",
     `listener ${port}${host === undefined ? "" : ` ${host}`}`,

@@ -1,3 +1,4 @@
+import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import type * as z from "zod";
 import type * as replies from "../../../core/api/replies/index.ts";
 import type { Role } from "../../../core/api/roles.ts";
@@ -56,11 +57,19 @@ export function routeOf(topic: string, line: string, operation: Operation): Rout
   };
 }
 
-export async function serve(route: Route, c: RouteContext): Promise<Response> {
+export async function serve(route: Route, c: RouteContext): Promise<object> {
   if (route.role !== "anyone") requireRole(c.var.caller, route.role);
   c.set("parameters", route.parameters ?? []);
-  const answer = await route.handle(c, route.fields && (await readFields(c, route.fields)));
-  return answer instanceof Response ? answer : c.json(answer as object);
+  return route.handle(c, route.fields && (await readFields(c, route.fields)));
+}
+
+/** Writes a JSON reply itself, because a `Response` with its web stream costs a tenth of a small job. */
+export function respond({ env: { outgoing } }: RouteContext, answer: object): Response {
+  if (answer instanceof Response) return answer;
+  const body = JSON.stringify(answer);
+  const headers = { "content-type": "application/json", "content-length": Buffer.byteLength(body) };
+  outgoing.writeHead(200, headers).end(body);
+  return RESPONSE_ALREADY_SENT;
 }
 
 async function readFields<T>(c: RouteContext, schema: z.ZodType<T>): Promise<T> {

@@ -9,9 +9,10 @@ import { matchesAll } from "../../../core/model/selectors.ts";
 import { readBody, SMALL_BODY_BYTES_MAX } from "../../http/request-body.ts";
 import type { HistoryEvent } from "../../scheduler/plan/history.ts";
 import { disconnectSignal, type RouteContext, type Services } from "../framework/context.ts";
+import { ExecutionPages } from "../framework/execution-pages.ts";
 import { ALL_VERSIONS, JOB_CHANGE, jobParam, ONE_JOB } from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
-import { PAGING, pageOf, pageToken, pagingParams } from "../framework/paging.ts";
+import { PAGING, pageToken, pagingParams } from "../framework/paging.ts";
 import {
   LABELS,
   NAMESPACE,
@@ -52,6 +53,7 @@ const EXECUTION = parameter("execution_id", shortText, "The start of an executio
 
 export function jobRoutes(add: AddRoute, services: Services): void {
   const { jobs, records, links, writer, now } = services;
+  const executionPages = new ExecutionPages(records);
 
   const viewsOf = (c: RouteContext, executions: Execution[]): Promise<ExecutionView[]> =>
     Promise.all(
@@ -161,13 +163,12 @@ export function jobRoutes(add: AddRoute, services: Services): void {
     reply: "ExecutionListing",
     async handle(c) {
       const job = await jobParam(c, records);
-      const executions = await (ALL_VERSIONS.of(c)
-        ? records.executions(job.id)
-        : records.executionsOf(job));
-      if (ORDER.of(c) === "modified_at") {
-        executions.sort((a, b) => a.modifiedAtMs - b.modifiedAtMs);
-      }
-      const { items, token } = pageOf(executions, pagingParams(c));
+      const [isAll, isByChange] = [ALL_VERSIONS.of(c), ORDER.of(c) === "modified_at"];
+      const name = [job.id, job.version, isAll, isByChange].join();
+      const { items, token } = await executionPages.page(name, pagingParams(c), async () => {
+        const all = await (isAll ? records.executions(job.id) : records.executionsOf(job));
+        return isByChange ? all.sort((a, b) => a.modifiedAtMs - b.modifiedAtMs) : all;
+      });
       return { Items: await viewsOf(c, items), NextToken: token };
     },
   });

@@ -28,6 +28,7 @@ import {
   type FileDigest,
   READY_MADE_MODULES,
   READY_MADE_PREFIX,
+  uploadsAmong,
   uploadsNamedBy,
   withUploadedModules,
 } from "../../../core/model/uploads.ts";
@@ -66,10 +67,11 @@ export async function storeInlineContent(
   const large = new Map<string, Uint8Array>();
   const scripts = allTasksOf(spec).flatMap((task) => scriptOf(task) ?? []);
   const modules = allTasksOf(spec).flatMap(moduleSourcesOf);
-  const named = uploadsNamedBy(spec);
+  const sources = allTasksOf(spec).flatMap(sourcesOf);
+  const named = uploadsAmong(sources);
   let inlineBytes = 0;
 
-  for (const source of allTasksOf(spec).flatMap(sourcesOf).filter(isInline)) {
+  for (const source of sources.filter(isInline)) {
     const found = await contentOf(source, (file) => uploadOf(file, named, uploads), blobs);
     if (!found) continue;
     const script = scripts.find((each) => each.source === source);
