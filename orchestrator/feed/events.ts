@@ -1,4 +1,5 @@
 import type { FleetEvent } from "../../core/api/fleet-event.ts";
+import { isoTime } from "../../core/base/iso-time.ts";
 import { listSome } from "../../core/base/messages.ts";
 import type { Job } from "../../core/model/job.ts";
 import type { NodeOverrides } from "../../core/model/node.ts";
@@ -8,14 +9,6 @@ import { keys } from "../state/layout.ts";
 import type { Transaction } from "../state/transaction.ts";
 
 const ENTRIES_NAMED_MAX = 8;
-
-let latest = { atMs: 0, text: new Date(0).toISOString() };
-
-/** A commit's events share a few times, and formatting one costs more than the rest of its event. */
-function isoTimeOf(atMs: number): string {
-  if (atMs !== latest.atMs) latest = { atMs, text: new Date(atMs).toISOString() };
-  return latest.text;
-}
 
 export function aboutJob({ id, version, spec }: Job): Partial<FleetEvent> {
   return {
@@ -36,7 +29,7 @@ export function nodeEvent(
 ): FleetEvent {
   return {
     Kind: "node",
-    Time: isoTimeOf(atMs),
+    Time: isoTime(atMs),
     State,
     Message: `${NodeID} ${what}`,
     NodeID,
@@ -66,7 +59,7 @@ async function jobEventsIn(
     if (!job) continue;
     result.push({
       Kind: executionId === undefined ? "job" : "execution",
-      Time: isoTimeOf(atMs),
+      Time: isoTime(atMs),
       State: newState,
       Message: message,
       ...aboutJob(job),

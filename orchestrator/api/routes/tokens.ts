@@ -1,5 +1,6 @@
 import type { ApiTokenView, JoinTokenView, TokenView } from "../../../core/api/replies/index.ts";
 import { ROLES } from "../../../core/api/roles.ts";
+import { isoTime } from "../../../core/base/iso-time.ts";
 import {
   fields,
   flag,
@@ -18,7 +19,6 @@ import { idOf } from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
 import { listing, PAGING } from "../framework/paging.ts";
 import { durationSchema } from "../framework/parameters.ts";
-import { isoTime } from "../views/iso-time.ts";
 
 const ttl = durationSchema
   .refine((ms) => ms > 0, {

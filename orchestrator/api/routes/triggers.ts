@@ -7,6 +7,7 @@ import type {
   TriggerReply,
 } from "../../../core/api/replies/index.ts";
 import { invalid } from "../../../core/base/errors.ts";
+import { isoTime } from "../../../core/base/iso-time.ts";
 import type { Job } from "../../../core/model/job.ts";
 import type { FailedMessage, TriggerStats } from "../../../core/model/trigger.ts";
 import { forEachConcurrently } from "../../../core/platform/promises.ts";
@@ -17,7 +18,6 @@ import { jobParam, ONE_JOB } from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
 import { listing, PAGING, pageToken, pagingParams } from "../framework/paging.ts";
 import { flagParameter, NAMESPACE } from "../framework/parameters.ts";
-import { isoTime } from "../views/iso-time.ts";
 import { triggerStatsOf, wholeSeconds } from "../views/trigger-stats.ts";
 import { byNodeId, NODE, NODES_AT_ONCE, triggerNodesOf } from "./trigger-nodes.ts";
 

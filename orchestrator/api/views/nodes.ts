@@ -1,4 +1,5 @@
 import type { NodeGlance, NodeStateView } from "../../../core/api/replies/index.ts";
+import { isoTime } from "../../../core/base/iso-time.ts";
 import { MiB } from "../../../core/base/units.ts";
 import { takenOn } from "../../../core/model/fit.ts";
 import type { Gpu } from "../../../core/model/gpus.ts";
@@ -27,7 +28,6 @@ import type {
 import type { Moment } from "../../scheduler/plan/evaluation.ts";
 import type { Snapshot } from "../../scheduler/plan/snapshot.ts";
 import { Backlogs } from "../../scheduler/queries/node-backlog.ts";
-import { isoTime } from "./iso-time.ts";
 
 const HOW: Record<DisconnectionRecord["how"], string> = {
   stopped: "Its agent was stopped, as at a shutdown",
