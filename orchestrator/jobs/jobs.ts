@@ -36,10 +36,10 @@ interface JobsOptions extends Parts {
   watchers: Watchers;
 }
 
-/** What users do to jobs. Each change is on disk before its promise resolves. */
 /** A stop goes on after this wait, which ends before a client or a proxy gives up. */
 const STOP_WAIT_MS = 20_000;
 
+/** What users do to jobs. Each change is on disk before its promise resolves. */
 export class Jobs {
   readonly #options: JobsOptions;
 

@@ -90,6 +90,8 @@ function jobChanges(before: Job | undefined, job: Job): Change[] {
           ...before,
           state: "Stopped",
           message: replacedBy(`version ${job.version}`),
+          ...before.ending,
+          ending: undefined,
           carried: undefined,
           rollout: undefined,
           monitoring: undefined,

@@ -33,8 +33,9 @@ export function submitJob(draft: Draft, submitted: Submitted): Job {
   const { jobId, spec, previous, targets, revert } = submitted;
   const version = (previous?.version ?? 0) + 1;
   const running = draft.liveJob(jobId);
+  // A rollout from a version that is being stopped would start that version again.
   const inherited =
-    running && isLongRunning(spec) && running.spec.Type === spec.Type
+    running && !running.ending && isLongRunning(spec) && running.spec.Type === spec.Type
       ? inheritFrom(draft, running, submitted)
       : undefined;
   if (!inherited)
@@ -171,8 +172,8 @@ function inheritFrom(
 
 export function stopJob(draft: Draft, { jobId, reason }: { jobId: string; reason: string }): void {
   const job = draft.liveJob(jobId);
-  if (!job) return;
-  cancelJob(draft, job, job.ending ?? { state: "Stopped", message: reason });
+  if (!job || job.ending) return;
+  cancelJob(draft, job, { state: "Stopped", message: reason });
   for (const child of draft.liveChildrenOf(jobId)) stopJob(draft, { jobId: child.id, reason });
 }
 

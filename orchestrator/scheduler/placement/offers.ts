@@ -6,6 +6,7 @@ import { isUpToDate } from "../../../core/model/rollout.ts";
 import { tasksRunWith } from "../../../core/model/task/lifecycle.ts";
 import { hasBulkInputs, hostAccessOf } from "../../../core/model/task/task.ts";
 import { holdersPassedBy } from "../feasibility/capacity.ts";
+import { deferIfLarge } from "../plan/defer.ts";
 import type { Draft, NewExecution, NodeView } from "../plan/draft.ts";
 import { needsOfJob } from "../plan/job-needs.ts";
 
@@ -82,8 +83,9 @@ export class Offers {
       run: 0,
       ...status,
     });
+    if (status.refusal) return;
     // A job that has taken reserved capacity may have made the rest of that reservation useless.
-    if (!status.refusal)
-      for (const { id } of holdersPassedBy(this.#draft, this.#job, node.id)) this.#draft.touch(id);
+    for (const holder of holdersPassedBy(this.#draft, this.#job, node.id))
+      if (!deferIfLarge(this.#draft, holder, {})) this.#draft.touch(holder.id);
   }
 }

@@ -29,7 +29,7 @@ export function slotNodesOf(snapshot: Snapshot, jobId: string, now: Moment): rea
   return job.targets ?? matchingNodes(new Draft(snapshot, "", now), job.spec);
 }
 
-/** Asks about a live job. With `nodeIds`, an ops job or a daemon shows only those nodes' slots. */
+/** Asks about a job that goes on. With `nodeIds`, an ops job or a daemon shows only those nodes' slots. */
 function ask<T>(
   snapshot: Snapshot,
   { jobId, now, nodeIds }: { jobId: string; now: Moment; nodeIds: Iterable<string> | undefined },
@@ -37,7 +37,7 @@ function ask<T>(
 ): T | undefined {
   const draft = new Draft(snapshot, "", now);
   const job = draft.liveJob(jobId);
-  if (!job || traitsOf(job.spec).hasChildren) return undefined;
+  if (!job || job.ending || traitsOf(job.spec).hasChildren) return undefined;
   if (!nodeIds || !traitsOf(job.spec).isPerNode) return question(draft, job);
   return draft.withinSlots(jobId, new Set(nodeIds), () => question(draft, job));
 }

@@ -91,11 +91,11 @@ function slotsFor(draft: Draft, job: Job, touch?: Touch): SlotDraft {
   return slots;
 }
 
-/** A daemon may still run on nodes that no longer match it. */
-function nodesOfPass(draft: Draft, { id, spec, targets }: Job): readonly string[] {
-  if (targets) return targets;
+/** A daemon may still run on nodes that no longer match it. A job that is ending needs only those it runs on. */
+function nodesOfPass(draft: Draft, { id, spec, targets, ending }: Job): readonly string[] {
+  if (targets && !ending) return targets;
   const running = draft.allExecutionsOf(id).filter(isLive);
-  const matching = matchingNodes(draft, spec);
+  const matching = ending ? [] : matchingNodes(draft, spec);
   return running.length > 0
     ? [...new Set([...matching, ...running.map(({ nodeId }) => nodeId)])]
     : matching;
