@@ -135,14 +135,15 @@ export class Jobs {
 
   /** Resolves once the job has ended, with the evaluation's ID. That is empty if it was already stopped. */
   async stop(jobId: string, reason: string, by?: string): Promise<string> {
-    const evaluationId = await this.#beginStop(jobId, reason, by);
+    const evaluationId = await this.beginStop(jobId, reason, by);
     const { ending, version = 0 } = this.#options.writer.state.job(jobId) ?? {};
     if (ending)
       await this.waitForEnd({ jobId, version }, STOP_WAIT_MS, new AbortController().signal);
     return evaluationId;
   }
 
-  #beginStop(jobId: string, reason: string, by?: string): Promise<string> {
+  /** Like `stop`, but a job on many nodes may not have ended yet when this resolves. */
+  beginStop(jobId: string, reason: string, by?: string): Promise<string> {
     return this.#options.writer.write(async (transaction) => {
       if (transaction.state.job(jobId)) {
         return transaction.evaluate({ type: "job-stopped", jobId, reason }, by).evaluationId;

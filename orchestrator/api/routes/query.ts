@@ -88,7 +88,7 @@ export function queryRoutes(add: AddRoute, services: Services): void {
   async function stopIfLive(jobId: string): Promise<void> {
     if (!writer.state.job(jobId)) return;
     // The job may have just ended. If the store has failed, the job's own time limit ends it.
-    await jobs.stop(jobId, "the query no longer waits for it").catch(() => {});
+    await jobs.beginStop(jobId, "the query no longer waits for it").catch(() => {});
   }
 
   async function merge(
