@@ -90,7 +90,8 @@ describe.runIf(hasMosquitto())("with Mosquitto", () => {
   );
 
   test("nothing is lost when its queue for the orchestrator overflows", async () => {
-    const { broker, hub, api, join } = await fleetOnMosquitto();
+    const settings = ["max_queued_messages 1000"];
+    const { broker, hub, api, join } = await fleetOnMosquitto({ settings });
     const [, noisy] = [await join("pi"), await join("noisy")];
     await noisy.kill();
     await expect.poll(() => api.nodeRegistry()).toMatchObject({ noisy: "DISCONNECTED" });
@@ -98,7 +99,7 @@ describe.runIf(hasMosquitto())("with Mosquitto", () => {
       Array.from({ length: 100 }, (_, n) => api.submit(wasmJob(SHELL, ["sleep 300", `echo ${n}`]))),
     );
 
-    // While the orchestrator reads nothing, far more than Mosquitto's 1,000 messages pile up for it.
+    // While the orchestrator reads nothing, far more than 1,000 messages pile up for it.
     process.kill(hub.pid, "SIGSTOP");
     const client = await dial(broker, noisy.keyId, noisy.tls);
     const junk = "x".repeat(8192);
