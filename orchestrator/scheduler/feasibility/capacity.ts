@@ -27,16 +27,23 @@ export function whyNoCapacity(
     : undefined;
 }
 
-/** The jobs whose reservations on the node this job must respect. */
-export function holdersAhead(draft: Draft, job: Job, { node }: NodeView): Job[] {
-  return draft.reservingJobsOf(node.id).filter((holder) => mustYield(job, holder, node.id));
+/**
+ * The jobs whose reservations on the node this job must respect. A preemptible job also respects what
+ * they must, or they would preempt it again to make room for that.
+ */
+export function holdersAhead(draft: Draft, job: Job, { node }: Pick<NodeView, "node">): Job[] {
+  const holders = draft.reservingJobsOf(node.id).filter(({ id }) => id !== job.id);
+  const ahead = holders.filter((holder) => mustYield(job, holder, node.id));
+  if (!job.spec.Preemptible) return ahead;
+  return holders.filter((holder) =>
+    ahead.some((each) => each === holder || mustYield(each, holder, node.id)),
+  );
 }
 
 /** The other jobs whose reservations on the node this job may ignore. */
-export function holdersPassedBy(draft: Draft, job: Job, nodeId: string): Job[] {
-  return draft
-    .reservingJobsOf(nodeId)
-    .filter((holder) => holder.id !== job.id && !mustYield(job, holder, nodeId));
+export function holdersPassedBy(draft: Draft, job: Job, view: Pick<NodeView, "node">): Job[] {
+  const respected = [job, ...holdersAhead(draft, job, view)].map(({ id }) => id);
+  return draft.reservingJobsOf(view.node.id).filter(({ id }) => !respected.includes(id));
 }
 
 /** A node's usage, including other programs' memory and these jobs' reservations. */

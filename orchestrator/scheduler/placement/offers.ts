@@ -85,7 +85,7 @@ export class Offers {
     });
     if (status.refusal) return;
     // A job that has taken reserved capacity may have made the rest of that reservation useless.
-    for (const holder of holdersPassedBy(this.#draft, this.#job, node.id))
+    for (const holder of holdersPassedBy(this.#draft, this.#job, { node }))
       if (!deferIfLarge(this.#draft, holder, {})) this.#draft.touch(holder.id);
   }
 }

@@ -1,11 +1,13 @@
 import { type Execution, isLive } from "../../../core/model/execution.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { traitsOf } from "../../../core/model/job-kinds.ts";
+import { isPerNode } from "../../../core/model/job-spec.ts";
 import type { Node } from "../../../core/model/node.ts";
 import { poolOf, queueOf } from "../../../core/model/queue.ts";
 import {
   NO_RESOURCES,
   type Resources,
+  scarceResource,
   subtractResources,
   sumResources,
 } from "../../../core/model/resources.ts";
@@ -34,6 +36,8 @@ export function victimsOn(draft: Draft, job: Job, nodeId: string): Victim[] {
       : [];
     const victim: Victim = [execution, ...siblings];
     if (victim.some(({ queue }) => queue === queueOf(job.spec)) && !outranks(job, owner)) continue;
+    const isForShare = execution.queue !== queueOf(job.spec);
+    if (isForShare && wouldPreemptInTurn(draft, owner, execution, here)) continue;
     victims.set(goesWhole ? owner.id : execution.id, { owner, victim });
   }
   return [...victims.values()]
@@ -43,6 +47,24 @@ export function victimsOn(draft: Draft, job: Job, nodeId: string): Victim[] {
         b.victim[0].sequence - a.victim[0].sequence,
     )
     .map(({ victim }) => victim);
+}
+
+/**
+ * An ops job or a daemon has no other node, so it would take the place of its queue's lower priorities.
+ * That queue could then fall below its share, and preempt back.
+ */
+function wouldPreemptInTurn(
+  draft: Draft,
+  owner: Job,
+  { resources }: Execution,
+  here: Execution[],
+): boolean {
+  const makesRoom = (other: Execution): boolean => {
+    const lower = draft.liveJob(other.jobId);
+    if (!lower?.spec.Preemptible || !outranks(owner, lower)) return false;
+    return scarceResource(resources, other.resources) === undefined;
+  };
+  return isPerNode(owner.spec) && here.some(makesRoom);
 }
 
 /** Returns a quick test, which most waiting jobs fail, of whether a job could preempt anything on the node. */
