@@ -22,7 +22,10 @@ interface Cursor {
 /** Advances the touched jobs, and the waiting jobs that can use the freed capacity, in fair-share order. */
 export function allocate(draft: Draft, freed: FreedCapacity, touchedIds: string[]): void {
   const available = withoutHeldBack(draft, freed);
-  const holders = available.nodeIds.flatMap((nodeId) => draft.reservingJobsOf(nodeId));
+  const holders = [
+    ...available.nodeIds.flatMap((nodeId) => draft.reservingJobsOf(nodeId)),
+    ...holdersIn(draft, available.queues),
+  ];
   holders.sort((a, b) => (a.claim?.sinceSequence ?? 0) - (b.claim?.sinceSequence ?? 0));
   const advanced = new Set(holders.map(({ id }) => id));
   for (const jobId of advanced) advanceJob(draft, jobId);
@@ -81,6 +84,13 @@ export function allocate(draft: Draft, freed: FreedCapacity, touchedIds: string[
     cursor.at = blocksLane ? cursor.jobs.length : cursor.at + 1;
   }
   for (const jobId of partlyPlaced.keys()) advanceJob(draft, jobId);
+}
+
+/** A reservation takes up quota, so its job may fit although the first job of its lane does not. */
+function holdersIn(draft: Draft, queues: FreedCapacity["queues"]): Job[] {
+  return [...(queues.size > 0 ? draft.snapshot.reservingJobIds() : [])]
+    .flatMap((jobId) => draft.liveJob(jobId) ?? [])
+    .filter((job) => job.claim && queues.has(queueOf(job.spec)) && !deferIfLarge(draft, job, {}));
 }
 
 /** Leaves out the nodes that are held back for a deferred job, or reserved by a job that is now deferred. */
