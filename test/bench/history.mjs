@@ -49,6 +49,7 @@ async function copyUpTo(count, modelId) {
     const times = { createdSequence: ++watermark.sequence, modifiedAtMs: Date.now() };
     const plan = {
       nodes: [],
+      acks: [],
       removedNodeIds: [],
       jobs: [{ after: { ...job, ...times, id: jobId, spec } }],
       executions: [{ ...execution, jobId, id: executionId }],
