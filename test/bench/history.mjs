@@ -50,6 +50,7 @@ async function copyUpTo(count, modelId) {
     const plan = {
       nodes: [],
       acks: [],
+      queues: new Map(),
       removedNodeIds: [],
       jobs: [{ after: { ...job, ...times, id: jobId, spec } }],
       executions: [{ ...execution, jobId, id: executionId }],

@@ -6,6 +6,7 @@ import { hasEnded } from "../../core/model/job.ts";
 import { slotOf } from "../../core/model/slots.ts";
 import { startDeadline } from "../../orchestrator/scheduler/kinds/gang/members.ts";
 import { Draft } from "../../orchestrator/scheduler/plan/draft.ts";
+import { RECHECK_MS } from "../../orchestrator/scheduler/rollout/replacement.ts";
 import { schedule } from "../../orchestrator/scheduler/schedule.ts";
 import { SHARE_REVIEW_MS } from "../../orchestrator/state/deadline-timers.ts";
 import { Referee } from "./referee.ts";
@@ -103,7 +104,10 @@ export class SharingReferee extends Referee {
       const cause = { type: "job-due", jobId };
       const { executions } = schedule(writer.state, { id: EVALUATION_ID, cause }, now());
       const isForShare = executions.some(({ eviction }) => eviction?.reason.endsWith("its share"));
-      return executions.length > 0 ? { jobId, timeoutMs: isForShare ? SHARE_REVIEW_MS : 0 } : [];
+      // A timer finds a preemption for a share, and room for an update in place.
+      const isInPlace = executions.some(({ update }) => update?.isInPlace);
+      const timeoutMs = Math.max(isForShare ? SHARE_REVIEW_MS : 0, isInPlace ? RECHECK_MS : 0);
+      return executions.length > 0 ? { jobId, timeoutMs } : [];
     });
   }
 

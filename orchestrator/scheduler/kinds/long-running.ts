@@ -1,5 +1,6 @@
 import { isLive } from "../../../core/model/execution.ts";
 import type { Job } from "../../../core/model/job.ts";
+import { isPerNode } from "../../../core/model/job-spec.ts";
 import { WAITING_FOR_MATCH } from "../../../core/model/status-messages.ts";
 import { unpinNodes } from "../job/pinned-replicas.ts";
 import { expireOverdue } from "../reconcile/expire.ts";
@@ -8,7 +9,7 @@ import { placeReady } from "../reconcile/progress.ts";
 import type { Reconciler } from "../reconcile/reconciler.ts";
 import { reconcilerWith, type SlotRules } from "../reconcile/slot-rules.ts";
 import { moveOffDrainedNodes, stopOnDrainedNodes, waitsToMove } from "../rollout/drain.ts";
-import { dropUnwanted } from "../rollout/replacement.ts";
+import { dropUnwanted, RECHECK_MS } from "../rollout/replacement.ts";
 import { advanceRollout, checkRolloutHealth, type RolloutStatus } from "../rollout/rollout.ts";
 
 const RULES: SlotRules = {
@@ -26,9 +27,17 @@ const RULES: SlotRules = {
     const job = draft.liveJob(id);
     if (!job) return undefined;
     const progress = placeReady(draft, job);
+    // A replica of the wave may lose its last possible node unseen, and the wave must then go elsewhere.
+    const mayStall = job.rollout && !isPerNode(job.spec) && progress.placement.unplaced.length > 0;
+    const recheckMs = mayStall ? [draft.now.steadyMs + RECHECK_MS] : [];
     return {
       ...progress,
-      dueMs: [...progress.dueMs, ...rollout.dueMs, ...moveOffDrainedNodes(draft, job)],
+      dueMs: [
+        ...progress.dueMs,
+        ...rollout.dueMs,
+        ...recheckMs,
+        ...moveOffDrainedNodes(draft, job),
+      ],
       wantsCapacity:
         progress.wantsCapacity || waitsToMove(draft, job, draft.executionsOf(id).filter(isLive)),
       runningMessage: rolloutMessage(job, rollout) ?? progress.runningMessage,

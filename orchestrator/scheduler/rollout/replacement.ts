@@ -29,7 +29,7 @@ import type { Obstacle } from "../plan/obstacle.ts";
 import { isKeptByUpdate, isStaleUpdate } from "./waiting-updates.ts";
 
 /** An update is retried on a timer, because the waiting queue ignores what an old copy will free. */
-const RECHECK_MS = 30_000;
+export const RECHECK_MS = 30_000;
 
 /**
  * Offers the new version in place to each slot that the rollout has reached. The node fetches it, and
