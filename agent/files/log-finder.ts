@@ -285,7 +285,7 @@ export class LogFinder {
     return this.#adopt(file, opened);
   }
 
-  /** A log's path is empty between a rotation's rename and the new file, so its existence is not enough. */
+  /** Whether a log has this path, even if a rotation has renamed the file and not yet made the next. */
   #isInUse(path: string): boolean {
     return this.#table.hasTopic(path) || this.#examined.has(path) || statsAt(path) !== undefined;
   }

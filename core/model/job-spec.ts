@@ -172,3 +172,9 @@ export function storesEachRun(spec: Pick<JobSpec, "Type" | "Trigger" | "Tasks">)
   const storesResult = !["local", "noop"].includes(Publisher.Type) && !forwardsMessages(spec);
   return ResultPaths.length > 0 || storesResult;
 }
+
+/** A job that runs on every node until it is stopped does not make a node count as working. */
+export function isBackgroundJob(spec: JobSpec): boolean {
+  const traits = traitsOf(spec);
+  return traits.isPerNode === true && traits.isLongRunning === true;
+}

@@ -97,7 +97,7 @@ export function allowOptimising(): Promise<void> {
 
 /**
  * For a process that holds much. By default, V8 lets a heap grow to four times its live size. It also
- * takes objects that last for one commit for lasting ones, and so needs twice as many full collections.
+ * allocates a commit's short-lived objects in the old generation, which causes more full collections.
  */
 export function limitHeapGrowth(): Promise<void> {
   return setV8Flags(SLOW_HEAP_GROWTH, "--no-allocation-site-pretenuring");

@@ -36,7 +36,7 @@ interface JobsOptions extends Parts {
   watchers: Watchers;
 }
 
-/** A stop goes on after this wait, which ends before a client or a proxy gives up. */
+/** A request waits this long for a large job to stop, so that no client or proxy gives up first. */
 const STOP_WAIT_MS = 20_000;
 
 /** What users do to jobs. Each change is on disk before its promise resolves. */
@@ -133,7 +133,10 @@ export class Jobs {
     });
   }
 
-  /** Resolves once the job has ended, with the evaluation's ID. That is empty if it was already stopped. */
+  /**
+   * Stops the job, and waits up to `STOP_WAIT_MS` for its end.
+   * @returns the evaluation's ID, which is empty if the job was already stopped.
+   */
   async stop(jobId: string, reason: string, by?: string): Promise<string> {
     const evaluationId = await this.beginStop(jobId, reason, by);
     const { ending, version = 0 } = this.#options.writer.state.job(jobId) ?? {};

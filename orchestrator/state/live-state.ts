@@ -1,8 +1,7 @@
 import { countBefore } from "../../core/base/sorted-names.ts";
 import { type Execution, isLive } from "../../core/model/execution.ts";
 import { hasEnded, type Job } from "../../core/model/job.ts";
-import { traitsOf } from "../../core/model/job-kinds.ts";
-import { isPerNode } from "../../core/model/job-spec.ts";
+import { isBackgroundJob, isPerNode } from "../../core/model/job-spec.ts";
 import { NO_USAGE, type Node, type Usage } from "../../core/model/node.ts";
 import {
   DEFAULT_QUEUE,
@@ -38,12 +37,6 @@ export interface StateView extends Snapshot {
   findQueue(name: string): Queue | undefined;
   /** Whether a live job reads this version's results, or is the workflow that they belong to. */
   needsResultsOf(jobId: string, version: number): boolean;
-}
-
-/** A job that runs on every node until it is stopped does not make a node count as having worked. */
-function isBackgroundJob({ spec }: Job): boolean {
-  const traits = traitsOf(spec);
-  return traits.isPerNode === true && traits.isLongRunning === true;
 }
 
 /** The fleet and the jobs that have not ended, in memory. History lives only in the store. */
@@ -369,7 +362,7 @@ export class LiveState implements StateView {
     this.#executionsByNode.set(nodeId, onNode);
     this.#usage.trackExecution(onNode.get(id), execution);
     if (isLive(execution)) onNode.set(id, execution);
-    else if (onNode.delete(id) && !(owner && isBackgroundJob(owner.job)))
+    else if (onNode.delete(id) && !(owner && isBackgroundJob(owner.job.spec)))
       this.#workedUntil.set(nodeId, this.#steadyMs);
     if (onNode.size === 0) this.#executionsByNode.delete(nodeId);
   }

@@ -28,8 +28,8 @@ export function whyNoCapacity(
 }
 
 /**
- * The jobs whose reservations on the node this job must respect. A preemptible job also respects what
- * they must, or they would preempt it again to make room for that.
+ * The jobs whose reservations on the node this job must respect. A preemptible job also respects the
+ * reservations ahead of those, or it would take their capacity and be preempted again.
  */
 export function holdersAhead(draft: Draft, job: Job, { node }: Pick<NodeView, "node">): Job[] {
   const holders = draft.reservingJobsOf(node.id).filter(({ id }) => id !== job.id);

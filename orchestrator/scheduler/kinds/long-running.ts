@@ -27,7 +27,7 @@ const RULES: SlotRules = {
     const job = draft.liveJob(id);
     if (!job) return undefined;
     const progress = placeReady(draft, job);
-    // A replica of the wave may lose its last possible node unseen, and the wave must then go elsewhere.
+    // No event tells the job that a waiting replica can no longer be placed, so a timer moves the wave on.
     const mayStall = job.rollout && !isPerNode(job.spec) && progress.placement.unplaced.length > 0;
     const recheckMs = mayStall ? [draft.now.steadyMs + RECHECK_MS] : [];
     return {

@@ -1,6 +1,6 @@
 import { groupBy } from "../../../core/base/group-by.ts";
 import type { Job } from "../../../core/model/job.ts";
-import { traitsOf } from "../../../core/model/job-kinds.ts";
+import { isBackgroundJob } from "../../../core/model/job-spec.ts";
 import type { Node } from "../../../core/model/node.ts";
 import { DEFAULT_POOL, poolOf } from "../../../core/model/queue.ts";
 import { NO_RESOURCES, type Resources } from "../../../core/model/resources.ts";
@@ -44,7 +44,7 @@ export function poolMembers(
 function isInUse(snapshot: Snapshot, nodeId: string): boolean {
   const isBusy = [...snapshot.executionsOn(nodeId)].some(({ jobId }) => {
     const job = snapshot.job(jobId);
-    return !job || !(traitsOf(job.spec).isPerNode && traitsOf(job.spec).isLongRunning);
+    return !job || !isBackgroundJob(job.spec);
   });
   return isBusy || [...snapshot.reservingJobIds(nodeId)].length > 0;
 }

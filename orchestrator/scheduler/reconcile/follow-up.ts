@@ -5,6 +5,7 @@ import { traitsOf } from "../../../core/model/job-kinds.ts";
 import { isLongRunning, isPerNode } from "../../../core/model/job-spec.ts";
 import { releaseOf } from "../../../core/model/rollout.ts";
 import { slotOf } from "../../../core/model/slots.ts";
+import { hasFailedOrRefused } from "../feasibility/filter-and-rank.ts";
 import { executionDeadline, NEVER, queueDeadline, totalDeadline } from "../job/deadlines.ts";
 import type { Placement } from "../placement/placement.ts";
 import type { Draft } from "../plan/draft.ts";
@@ -76,10 +77,9 @@ function oldestEnded(job: Job, executions: Execution[]): string[] {
 }
 
 /** Failures and refusals are counted for retries. For a gang member, only the latest result matters. */
-function decidesOutcome({ spec }: Job, { failure, refusal, state }: Execution): boolean {
+function decidesOutcome({ spec }: Job, execution: Execution): boolean {
   return (
-    failure !== undefined ||
-    refusal !== undefined ||
-    (state === "Completed" && !traitsOf(spec).isAllOrNothing)
+    hasFailedOrRefused(execution) ||
+    (execution.state === "Completed" && !traitsOf(spec).isAllOrNothing)
   );
 }
